@@ -1,0 +1,16 @@
+package v1alpha1
+
+// Annotations that users set on a workload, its pod template or its Namespace.
+// The nearest wins; docs/annotations.md gives the accepted forms.
+const (
+	// AnnotationSpread asks for replicas in several domains: "zone, instance-type=2".
+	AnnotationSpread = "elbowroom.dev/spread"
+	// AnnotationMinOnDemand asks for replicas off spot capacity: "1" or "25%".
+	AnnotationMinOnDemand = "elbowroom.dev/min-on-demand"
+	// AnnotationRepair opts in with "true". "false" is final in every mode.
+	AnnotationRepair = "elbowroom.dev/repair"
+	// AnnotationIgnore silences a comma-separated list of reasons.
+	AnnotationIgnore = "elbowroom.dev/ignore"
+	// AnnotationAllowDowntime lets the last Ready replica stop where it cannot run twice.
+	AnnotationAllowDowntime = "elbowroom.dev/allow-downtime"
+)
