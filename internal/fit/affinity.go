@@ -1,0 +1,133 @@
+package fit
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// neighbours is where a pod's affinity rules, and others' rules about it, let it be.
+// Terminating pods count, as they do for the scheduler.
+type neighbours struct {
+	wanted []corev1.PodAffinityTerm
+	// welcoming are the domains with a pod that matches all wanted terms.
+	welcoming map[label]bool
+	// first is set where the pod may start its own group: it matches its terms and nothing else does.
+	first              bool
+	avoided, repelling taken
+}
+
+// taken holds, for each domain that is closed to the pod, one pod that closes it.
+type taken struct {
+	keys []string
+	by   map[label]*snapshot.Pod
+}
+
+func (c *Check) neighbourhood() *neighbours {
+	if c.neighbours == nil {
+		c.neighbours = &neighbours{wanted: snapshot.RequiredAffinity(&c.Pod.Spec)}
+		c.findWelcoming()
+		c.findAvoided()
+		c.findRepelling()
+	}
+	return c.neighbours
+}
+
+func (c *Check) findWelcoming() {
+	n := c.neighbours
+	if len(n.wanted) == 0 {
+		return
+	}
+	matchesAll := func(other *snapshot.Pod) bool {
+		return !slices.ContainsFunc(n.wanted, func(term corev1.PodAffinityTerm) bool { return !c.state.TermMatches(&term, c.Pod, other) })
+	}
+	n.welcoming = map[label]bool{}
+	for other, node := range c.state.Selected(TermSelector(&n.wanted[0], c.Pod)) {
+		if !matchesAll(other) {
+			continue
+		}
+		for _, term := range n.wanted {
+			if value, ok := node.Labels[term.TopologyKey]; ok {
+				n.welcoming[label{term.TopologyKey, value}] = true
+			}
+		}
+	}
+	n.first = len(n.welcoming) == 0 && matchesAll(c.Pod)
+}
+
+func (c *Check) findAvoided() {
+	for _, term := range snapshot.RequiredAntiAffinity(&c.Pod.Spec) {
+		for other, node := range c.state.Selected(TermSelector(&term, c.Pod)) {
+			if c.state.termCovers(&term, c.Pod, other.Namespace) {
+				c.neighbours.avoided.add(term.TopologyKey, other, node)
+			}
+		}
+	}
+}
+
+func (c *Check) findRepelling() {
+	for other, node := range c.state.bound(c.state.index.watching(c.Pod.Labels)) {
+		for _, term := range snapshot.RequiredAntiAffinity(&other.Spec) {
+			if c.state.TermMatches(&term, other, c.Pod) {
+				c.neighbours.repelling.add(term.TopologyKey, other, node)
+			}
+		}
+	}
+}
+
+func (t *taken) add(key string, pod *snapshot.Pod, node *snapshot.Node) {
+	value, ok := node.Labels[key]
+	if !ok {
+		return
+	}
+	if t.by == nil {
+		t.by = map[label]*snapshot.Pod{}
+	}
+	if at, found := slices.BinarySearch(t.keys, key); !found {
+		t.keys = slices.Insert(t.keys, at, key)
+	}
+	// Keep the first by name, so that the pod named does not depend on map order.
+	if known := t.by[label{key, value}]; known == nil || snapshot.CompareReferences(pod.Ref(), known.Ref()) < 0 {
+		t.by[label{key, value}] = pod
+	}
+}
+
+func (t *taken) visit(node *snapshot.Node, rule Rule, r report) bool {
+	for _, key := range t.keys {
+		value, ok := node.Labels[key]
+		if pod := t.by[label{key, value}]; ok && pod != nil && !r(Obstacle{Rule: rule, Key: topology.Key(key), Pod: pod}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *neighbours) affinity(node *snapshot.Node, r report) bool {
+	for _, term := range n.wanted {
+		value, ok := node.Labels[term.TopologyKey]
+		if ok && (n.first || n.welcoming[label{term.TopologyKey, value}]) {
+			continue
+		}
+		if !r(Obstacle{Rule: Affinity, Key: topology.Key(term.TopologyKey)}) {
+			return false
+		}
+	}
+	return true
+}
+
+// Dependents lists the bound pods that have a required affinity to this one.
+func (s *State) Dependents(pod *snapshot.Pod) []*snapshot.Pod {
+	found := map[*snapshot.Pod]bool{}
+	for other := range s.bound(s.index.watching(pod.Labels)) {
+		for _, term := range snapshot.RequiredAffinity(&other.Spec) {
+			if other != pod && !other.Terminating() && s.TermMatches(&term, other, pod) {
+				found[other] = true
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(found), func(a, b *snapshot.Pod) int { return snapshot.CompareReferences(a.Ref(), b.Ref()) })
+}

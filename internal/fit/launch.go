@@ -1,0 +1,195 @@
+package fit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// Offers lists the nodes that autoscalers could launch, each with the DaemonSet
+// pods that it would get. They differ in every label that the pod's rules or
+// the given keys read. Whether the pod fits them, or a limit allows them, is still open.
+func (c *Check) Offers(keys ...topology.Key) []*snapshot.Node {
+	var nodes []*snapshot.Node
+	for _, pool := range c.state.Snapshot.Pools {
+		nodes = append(nodes, c.OffersOf(pool, keys...)...)
+	}
+	return nodes
+}
+
+// OffersOf is Offers for one pool, which need not exist.
+func (c *Check) OffersOf(pool *snapshot.Pool, keys ...topology.Key) []*snapshot.Node {
+	daemons := c.state.daemonChecks()
+	wish := snapshot.Wish{Labels: c.labelsThatMatter(keys), Requests: c.Pod.Requests, Serial: len(c.state.Added()) + 1}
+	offers := pool.Catalogue.Offers(wish)
+	nodes := make([]*snapshot.Node, len(offers))
+	for i := range offers {
+		nodes[i] = c.state.nodeFor(pool, &offers[i], wish.Serial, daemons)
+	}
+	return nodes
+}
+
+// Coming lists the nodes that have been asked for and have not joined.
+func (s *State) Coming() []*snapshot.Node {
+	var nodes []*snapshot.Node
+	daemons := s.daemonChecks()
+	for _, pool := range s.Snapshot.Pools {
+		for i := range pool.Coming {
+			node := s.nodeFor(pool, &pool.Coming[i], -len(nodes)-1, daemons)
+			node.Name = "a node that " + pool.Ref.String() + " is launching"
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// IsComing reports whether a node is one of Coming.
+func IsComing(node *snapshot.Node) bool {
+	if node.Offer == nil {
+		return false
+	}
+	for i := range node.Pool.Coming {
+		if node.Offer == &node.Pool.Coming[i] {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *State) nodeFor(pool *snapshot.Pool, offer *snapshot.Offer, serial int, daemons []*Check) *snapshot.Node {
+	labels := maps.Clone(offer.Labels)
+	labels[corev1.LabelHostname] = "new-node-" + strconv.Itoa(serial)
+	name := "a new node of " + pool.Ref.String()
+	if offer.Certainty != snapshot.Assumed {
+		name = fmt.Sprintf("a new %s of %s", labels[corev1.LabelInstanceTypeStable], pool.Ref)
+	}
+	node := &snapshot.Node{
+		Node:        &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Spec: corev1.NodeSpec{Taints: pool.Taints}},
+		Allocatable: offer.Allocatable,
+		Pool:        pool,
+		Offer:       offer,
+	}
+	for _, daemon := range daemons {
+		if daemon.Passes(node, Taint|NodeAffinity) {
+			pod := *daemon.Pod
+			node.Add(&pod)
+		}
+	}
+	return node
+}
+
+func (s *State) daemonChecks() []*Check {
+	checks := make([]*Check, len(s.Snapshot.Daemons))
+	for i, w := range s.Snapshot.Daemons {
+		checks[i] = s.Check(DaemonPod(w))
+	}
+	return checks
+}
+
+// DaemonPod gives the pod that a DaemonSet would create, not yet pinned to a node.
+// It is as large as the template or the newest pod, which has what admission adds.
+func DaemonPod(w *snapshot.Workload) *snapshot.Pod {
+	pod := snapshot.NewPod(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: w.Template.Labels},
+		Spec:       w.Template.Spec,
+	}, w)
+	if len(w.Pods) > 0 {
+		newest := slices.MaxFunc(w.Pods, func(a, b *snapshot.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+		pod.Requests = pod.Requests.Plus(newest.Requests.Beyond(pod.Requests))
+	}
+	return pod
+}
+
+func (c *Check) labelsThatMatter(keys []topology.Key) map[string][]string {
+	spec := &c.Pod.Spec
+	labels := map[string][]string{}
+	note := func(key string, values ...string) { labels[key] = append(labels[key], values...) }
+	for key, value := range spec.NodeSelector {
+		note(key, value)
+	}
+	terms := slices.Clone(snapshot.RequiredNodeTerms(spec))
+	for _, pin := range c.volumes.pins {
+		terms = append(terms, pin.Terms...)
+	}
+	for _, term := range terms {
+		for _, r := range term.MatchExpressions {
+			note(r.Key, valuesThatSatisfy(r)...)
+		}
+	}
+	for _, constraint := range spec.TopologySpreadConstraints {
+		note(constraint.TopologyKey)
+	}
+	for _, term := range slices.Concat(snapshot.RequiredAffinity(spec), snapshot.RequiredAntiAffinity(spec)) {
+		note(term.TopologyKey)
+	}
+	for _, key := range keys {
+		for _, name := range key.Labels() {
+			note(name)
+		}
+	}
+	return labels
+}
+
+func valuesThatSatisfy(r corev1.NodeSelectorRequirement) []string {
+	step := map[corev1.NodeSelectorOperator]int{corev1.NodeSelectorOpGt: 1, corev1.NodeSelectorOpLt: -1}[r.Operator]
+	if step != 0 && len(r.Values) == 1 {
+		if bound, err := strconv.Atoi(r.Values[0]); err == nil {
+			return []string{strconv.Itoa(bound + step)}
+		}
+	}
+	if r.Operator == corev1.NodeSelectorOpIn {
+		return r.Values
+	}
+	return nil
+}
+
+// Launchable lists the offers that the pod fits and that an autoscaler would launch for it now.
+func (c *Check) Launchable(keys ...topology.Key) []*snapshot.Node {
+	return slices.DeleteFunc(c.Passing(c.Offers(keys...), Every), func(node *snapshot.Node) bool {
+		return !c.state.MayLaunch(node) || c.KarpenterObjects(node) != nil
+	})
+}
+
+// MayLaunch reports whether an offer's pool is working and has room for it under its limits.
+func (s *State) MayLaunch(node *snapshot.Node) bool {
+	return node.Pool.Unavailable == "" && s.OverLimit(node) == nil
+}
+
+// Overrun is a pool's limit that one more node would pass.
+type Overrun struct {
+	Resource          corev1.ResourceName
+	Limit, Used, Need int64
+}
+
+// OverLimit gives the limit that forbids an offer, counting the nodes that the simulation has launched; or nil.
+func (s *State) OverLimit(node *snapshot.Node) *Overrun {
+	pool := node.Pool
+	if len(pool.Limits) == 0 {
+		return nil
+	}
+	used := pool.Usage
+	for _, added := range s.Added() {
+		if added.Pool == pool && !IsComing(added) {
+			used = used.Plus(Charge(added))
+		}
+	}
+	limits, need := snapshot.ResourcesOf(pool.Limits), Charge(node)
+	for _, name := range slices.Sorted(maps.Keys(pool.Limits)) {
+		if used.Get(name)+need.Get(name) > limits.Get(name) {
+			return &Overrun{Resource: name, Limit: limits.Get(name), Used: used.Get(name), Need: need.Get(name)}
+		}
+	}
+	return nil
+}
+
+// Charge gives what an offer counts for against its pool's limits.
+func Charge(node *snapshot.Node) snapshot.Resources {
+	return node.Offer.Capacity.With(snapshot.ResourceNodes, 1)
+}

@@ -1,0 +1,99 @@
+package fit
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// Rule is a kind of scheduling rule. Rules are bits, and combine into sets.
+type Rule uint
+
+// The rules, in the order in which a node's obstacles are listed.
+const (
+	Cordon Rule = 1 << iota
+	Taint
+	NodeAffinity
+	Volume
+	Room
+	HostPort
+	Affinity
+	AntiAffinity
+	// Repelled is another pod's anti-affinity to this one.
+	Repelled
+	// SpreadLabel is a node's lack of a label that a hard spread divides by.
+	SpreadLabel
+	Spread
+)
+
+// Sets of rules.
+const (
+	// Fixed rules keep a pod off a node whatever runs there.
+	Fixed = Cordon | Taint | NodeAffinity | Volume | SpreadLabel
+	// Every rule.
+	Every = Spread<<1 - 1
+)
+
+// Obstacle is one reason why a pod does not fit a node.
+type Obstacle struct {
+	Rule Rule
+
+	// Resource, Need and Free are set for Room.
+	Resource   corev1.ResourceName
+	Need, Free int64
+	// Taint is set for Taint.
+	Taint corev1.Taint
+	// Pod is the pod in the way, for HostPort, AntiAffinity and Repelled.
+	Pod *snapshot.Pod
+	// Key is the topology key of an affinity or spread rule.
+	Key topology.Key
+	// Count pods are in the node's domain and Least in the emptiest one, for Spread.
+	Count, Least, MaxSkew int
+	// Detail names the port or the volume.
+	Detail string
+}
+
+// Summary words the obstacle without what differs from node to node, to follow "3 nodes: ".
+func (o Obstacle) Summary() string {
+	switch o.Rule {
+	case Cordon:
+		return "cordoned"
+	case Taint:
+		return "tainted " + o.Taint.ToString()
+	case NodeAffinity:
+		return "not selected by the pod's nodeSelector or node affinity"
+	case Volume:
+		return o.Detail
+	case Room:
+		return "less than " + snapshot.Amount(o.Resource, o.Need) + " free"
+	case HostPort:
+		return fmt.Sprintf("host port %s held by %s", o.Detail, o.Pod.Workload)
+	case Affinity:
+		return fmt.Sprintf("no pod in the same %s that its affinity asks for", o.Key.Noun())
+	case AntiAffinity:
+		return fmt.Sprintf("anti-affinity to %s in the same %s", o.Pod.Workload, o.Key.Noun())
+	case Repelled:
+		return fmt.Sprintf("repelled by the anti-affinity of %s in the same %s", o.Pod.Workload, o.Key.Noun())
+	case SpreadLabel:
+		return fmt.Sprintf("no label %s, which its spread needs", o.Key)
+	default:
+		return fmt.Sprintf("its spread by %s would pass maxSkew %d", o.Key.Name(), o.MaxSkew)
+	}
+}
+
+// On words the obstacle for one node, with the numbers.
+func (o Obstacle) On(node *snapshot.Node) string {
+	switch o.Rule {
+	case Room:
+		return fmt.Sprintf("needs %s, %s has %s free", snapshot.Amount(o.Resource, o.Need), node.Name, snapshot.Amount(o.Resource, o.Free))
+	case HostPort:
+		return fmt.Sprintf("host port %s on %s is held by %s/%s", o.Detail, node.Name, o.Pod.Namespace, o.Pod.Name)
+	case Spread:
+		return fmt.Sprintf("%s: its %s would hold %d pods and the emptiest %d, with maxSkew %d", node.Name, o.Key.Noun(), o.Count+1, o.Least, o.MaxSkew)
+	default:
+		return node.Name + ": " + o.Summary()
+	}
+}

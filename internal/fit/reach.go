@@ -1,0 +1,56 @@
+package fit
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// reachRules depend on nothing but a pod's selectors and tolerations.
+const reachRules = Cordon | Taint | NodeAffinity
+
+// Reach is the snapshot's nodes that a pod could use if they were empty, leaving
+// its volumes aside. Most pods share one, so it is worked out once for all of them.
+type Reach struct {
+	nodes   []*snapshot.Node
+	domains map[topology.Key]map[string][]*snapshot.Node
+}
+
+// Reach gives the pod's reach.
+func (c *Check) Reach() *Reach {
+	spec := &c.Pod.Spec
+	signature, _ := json.Marshal(struct { // these types always encode
+		Selector    map[string]string
+		Terms       []corev1.NodeSelectorTerm
+		Tolerations []corev1.Toleration
+	}{spec.NodeSelector, snapshot.RequiredNodeTerms(spec), spec.Tolerations})
+	reach := c.state.reaches[string(signature)]
+	if reach == nil {
+		usable := slices.DeleteFunc(c.Passing(c.state.Snapshot.Nodes, reachRules), func(n *snapshot.Node) bool { return !Usable(n) })
+		reach = &Reach{nodes: usable, domains: map[topology.Key]map[string][]*snapshot.Node{}}
+		c.state.reaches[string(signature)] = reach
+	}
+	return reach
+}
+
+// Usable reports whether it makes sense to send any pod to the node, whatever the pod tolerates.
+func Usable(node *snapshot.Node) bool { return node.Ready() && !node.Draining() }
+
+// Domains groups the reachable nodes by a key. The caller must not change the result.
+func (r *Reach) Domains(key topology.Key) map[string][]*snapshot.Node {
+	domains := r.domains[key]
+	if domains == nil {
+		domains = map[string][]*snapshot.Node{}
+		for _, node := range r.nodes {
+			if value, ok := key.Value(node.Labels); ok {
+				domains[value] = append(domains[value], node)
+			}
+		}
+		r.domains[key] = domains
+	}
+	return domains
+}

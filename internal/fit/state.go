@@ -1,0 +1,155 @@
+// Package fit answers whether a pod would schedule on a node, real or yet to be
+// launched, and if not, why, in numbers. A differential test holds it to
+// kube-scheduler's filters.
+package fit
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// State is a snapshot with simulated changes laid over it. It is not safe for concurrent use.
+type State struct {
+	Snapshot *snapshot.Snapshot
+
+	index   *index
+	reaches map[string]*Reach
+
+	nodes     []*snapshot.Node
+	occupancy map[*snapshot.Node]occupancy
+	placed    map[*snapshot.Pod]*snapshot.Node
+	// invented are the placed pods that the index does not know.
+	invented []*snapshot.Pod
+}
+
+type occupancy struct {
+	pods      []*snapshot.Pod
+	requested snapshot.Resources
+}
+
+// New gives the state of a snapshot as it is.
+func New(s *snapshot.Snapshot) *State {
+	return &State{
+		Snapshot:  s,
+		index:     newIndex(s.Pods),
+		reaches:   map[string]*Reach{},
+		nodes:     slices.Clip(s.Nodes),
+		occupancy: map[*snapshot.Node]occupancy{},
+		placed:    map[*snapshot.Pod]*snapshot.Node{},
+	}
+}
+
+// Fork gives a copy that can be changed on its own. It costs as much as the changes made so far.
+func (s *State) Fork() *State {
+	fork := *s
+	fork.nodes, fork.invented = slices.Clip(s.nodes), slices.Clip(s.invented)
+	fork.occupancy, fork.placed = maps.Clone(s.occupancy), maps.Clone(s.placed)
+	return &fork
+}
+
+// Without gives a fork in which the pods are gone.
+func (s *State) Without(pods ...*snapshot.Pod) *State {
+	fork := s.Fork()
+	for _, pod := range pods {
+		fork.Unbind(pod)
+	}
+	return fork
+}
+
+// Nodes lists the snapshot's nodes, then those that were added.
+func (s *State) Nodes() []*snapshot.Node { return s.nodes }
+
+// Added lists the nodes that the simulation has launched.
+func (s *State) Added() []*snapshot.Node { return s.nodes[len(s.Snapshot.Nodes):] }
+
+// NodeOf gives the node that a pod is on, or nil.
+func (s *State) NodeOf(pod *snapshot.Pod) *snapshot.Node {
+	if node, changed := s.placed[pod]; changed {
+		return node
+	}
+	return pod.Node
+}
+
+// PodsOn lists a node's pods.
+func (s *State) PodsOn(node *snapshot.Node) []*snapshot.Pod { return s.occupants(node).pods }
+
+// Free gives what a node has left, which is negative where it is overcommitted.
+func (s *State) Free(node *snapshot.Node) snapshot.Resources {
+	return node.Allocatable.Minus(s.occupants(node).requested)
+}
+
+func (s *State) occupants(node *snapshot.Node) occupancy {
+	if o, changed := s.occupancy[node]; changed {
+		return o
+	}
+	return occupancy{pods: node.Pods, requested: node.Requested}
+}
+
+// Bind puts a pod on a node, and launches that node if it was only on offer.
+func (s *State) Bind(pod *snapshot.Pod, node *snapshot.Node) {
+	s.Unbind(pod)
+	if node.Offer != nil && !slices.Contains(s.Added(), node) {
+		s.nodes = append(s.nodes, node)
+	}
+	if _, known := s.placed[pod]; !known && s.Snapshot.Pod(pod.Ref()) != pod {
+		s.invented = append(s.invented, pod)
+	}
+	o := s.occupants(node)
+	s.occupancy[node] = occupancy{pods: append(slices.Clip(o.pods), pod), requested: o.requested.Plus(pod.Requests)}
+	s.placed[pod] = node
+}
+
+// Unbind takes a pod off its node, if it has one.
+func (s *State) Unbind(pod *snapshot.Pod) {
+	node := s.NodeOf(pod)
+	if node == nil {
+		return
+	}
+	o := s.occupants(node)
+	rest := slices.DeleteFunc(slices.Clone(o.pods), func(p *snapshot.Pod) bool { return p == pod })
+	s.occupancy[node] = occupancy{pods: rest, requested: o.requested.Minus(pod.Requests)}
+	s.placed[pod] = nil
+}
+
+// Selected yields the bound pods, of any namespace, that a selector matches, with their nodes.
+func (s *State) Selected(selector *metav1.LabelSelector) iter.Seq2[*snapshot.Pod, *snapshot.Node] {
+	return func(yield func(*snapshot.Pod, *snapshot.Node) bool) {
+		if selector == nil {
+			return
+		}
+		for pod, node := range s.bound(s.index.candidates(selector)) {
+			if Selects(selector, pod.Labels) && !yield(pod, node) {
+				return
+			}
+		}
+	}
+}
+
+// Replicas lists a workload's bound pods that are neither terminating nor detached.
+func (s *State) Replicas(w *snapshot.Workload) []*snapshot.Pod {
+	replicas := make([]*snapshot.Pod, 0, len(w.Pods))
+	for pod := range s.bound(slices.Values(w.Pods)) {
+		if pod.Workload == w && !pod.Terminating() && !pod.Detached() {
+			replicas = append(replicas, pod)
+		}
+	}
+	return replicas
+}
+
+// bound yields those of the given pods, and of all invented ones, that are on a node.
+func (s *State) bound(pods iter.Seq[*snapshot.Pod]) iter.Seq2[*snapshot.Pod, *snapshot.Node] {
+	return func(yield func(*snapshot.Pod, *snapshot.Node) bool) {
+		for _, some := range []iter.Seq[*snapshot.Pod]{pods, slices.Values(s.invented)} {
+			for pod := range some {
+				if node := s.NodeOf(pod); node != nil && !yield(pod, node) {
+					return
+				}
+			}
+		}
+	}
+}

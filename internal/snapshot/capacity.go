@@ -1,0 +1,144 @@
+package snapshot
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+)
+
+// Autoscaler names what launches a pool's nodes.
+type Autoscaler string
+
+// The autoscalers that Elbowroom knows.
+const (
+	Karpenter         Autoscaler = "Karpenter"
+	ClusterAutoscaler Autoscaler = "cluster-autoscaler"
+)
+
+// Capacity is what providers know about nodes that do not exist yet.
+type Capacity struct {
+	Pools []*Pool
+	// Signals holds each autoscaler's latest word on a pod, by the pod's UID.
+	Signals map[types.UID]Signal
+}
+
+// Merge joins what two providers know.
+func (c Capacity) Merge(other Capacity) Capacity {
+	merged := Capacity{Signals: map[types.UID]Signal{}}
+	for _, part := range []Capacity{c, other} {
+		merged.Pools = append(merged.Pools, part.Pools...)
+		maps.Copy(merged.Signals, part.Signals)
+	}
+	return merged
+}
+
+// Pool is a Karpenter NodePool or a cluster-autoscaler node group.
+type Pool struct {
+	Ref        v1alpha1.Reference
+	Autoscaler Autoscaler
+	Catalogue  Catalogue
+	// Nodes are the names of its nodes.
+	Nodes                 []string
+	Taints, StartupTaints []corev1.Taint
+	// Limits and Usage are in resources of whole nodes, and in ResourceNodes.
+	Limits corev1.ResourceList
+	Usage  Resources
+	// Coming are nodes that have been asked for and have not joined.
+	Coming []Offer
+	// LastLaunch is when the pool last asked for a node, where that is known.
+	LastLaunch time.Time
+	// Unavailable says why the pool launches nothing at present.
+	Unavailable string
+	// OutOfQuota is set where the cause of that is a cloud quota.
+	OutOfQuota bool
+	// Mixed names the labels in which a group's nodes differ although its autoscaler takes them as alike.
+	Mixed []string
+	// ManagedBy names the tool that would revert an edit of the pool.
+	ManagedBy string
+}
+
+// ResourceNodes counts nodes in a pool's limits.
+const ResourceNodes corev1.ResourceName = "nodes"
+
+// Catalogue is the contract between the pure core and an autoscaler's provider.
+type Catalogue interface {
+	// Offers lists nodes that the pool could launch, smallest first. It need not
+	// filter by the wish, which only says along which labels offers must differ.
+	Offers(wish Wish) []Offer
+	// Domains lists the values of a label that the autoscaler counts in a spread
+	// on this pool's account, and whether it counts others that are not known.
+	Domains(key string) (values []string, more bool)
+}
+
+// Wish is what a pod cares about in a new node.
+type Wish struct {
+	// Labels holds each label key that matters, with the values that the pod asks for by name.
+	Labels map[string][]string
+	// Requests sizes an offer whose size is open.
+	Requests Resources
+	// Serial differs for each node that a simulation adds, and keeps unknown types apart.
+	Serial int
+}
+
+// Certainty says how well an offer is known.
+type Certainty int
+
+const (
+	// Seen offers have the size of a node that exists or is coming.
+	Seen Certainty = iota
+	// Estimated offers are sized from the name of their type.
+	Estimated
+	// Assumed offers stand for whatever else a pool may launch.
+	Assumed
+)
+
+// Offer is a node that a pool could launch.
+type Offer struct {
+	Labels map[string]string
+	// Capacity counts against the pool's limits.
+	Capacity, Allocatable Resources
+	Certainty             Certainty
+}
+
+// SignalKind classifies an autoscaler's event.
+type SignalKind int
+
+// The kinds of signal. Every kind after Launching means that no node is on its way.
+const (
+	Launching SignalKind = iota + 1
+	Declined
+	DeclinedTooLarge
+	DeclinedLabels
+	DeclinedLimit
+	DeclinedNoCapacity
+)
+
+// Signal is what an autoscaler said about a pod. It confirms a cause, or settles one where offers are guesses.
+type Signal struct {
+	From Autoscaler
+	Kind SignalKind
+	Text string
+	Time time.Time
+}
+
+// Declines reports whether the autoscaler said that it brings no node.
+func (s Signal) Declines() bool { return s.Kind > Launching }
+
+// EventTime gives when an event last occurred, whichever of its fields says so.
+func EventTime(event *corev1.Event) time.Time {
+	latest := event.CreationTimestamp.Time
+	times := []time.Time{event.LastTimestamp.Time, event.EventTime.Time}
+	if event.Series != nil {
+		times = append(times, event.Series.LastObservedTime.Time)
+	}
+	for _, t := range times {
+		if t.After(latest) {
+			latest = t
+		}
+	}
+	return latest
+}

@@ -1,0 +1,183 @@
+// Package snapshot is a cluster at one moment, linked up and sorted so that
+// everything computed from it comes out the same each time.
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+)
+
+// Snapshot is never changed once built.
+type Snapshot struct {
+	Objects
+	Capacity
+
+	// Nodes, Pods and Workloads are sorted by name. Pods leaves out those that have finished.
+	Nodes     []*Node
+	Pods      []*Pod
+	Workloads []*Workload
+	// Daemons are the workloads that are DaemonSets.
+	Daemons []*Workload
+
+	nodes      map[string]*Node
+	owners     *owners
+	namespaces map[string]*corev1.Namespace
+	claims     map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	volumes    map[string]*corev1.PersistentVolume
+	classes    map[string]*storagev1.StorageClass
+}
+
+// New links objects into a snapshot.
+func New(objects Objects, capacity Capacity) *Snapshot {
+	s := &Snapshot{
+		Objects:    objects,
+		Capacity:   capacity,
+		nodes:      make(map[string]*Node, len(objects.Nodes)),
+		owners:     newOwners(&objects),
+		namespaces: byName(objects.Namespaces),
+		claims:     map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+		volumes:    byName(objects.Volumes),
+		classes:    byName(objects.StorageClasses),
+	}
+	for _, claim := range objects.Claims {
+		s.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
+	}
+	s.DisruptionBudgets, s.Services = Sorted(s.DisruptionBudgets), Sorted(s.Services)
+	s.NetworkPolicies, s.Quotas, s.Events = Sorted(s.NetworkPolicies), Sorted(s.Quotas), Sorted(s.Events)
+	s.linkNodes()
+	s.linkPods()
+	return s
+}
+
+func (s *Snapshot) linkNodes() {
+	for _, object := range Sorted(s.Objects.Nodes) {
+		node := &Node{Node: object, Allocatable: ResourcesOf(object.Status.Allocatable)}
+		s.Nodes = append(s.Nodes, node)
+		s.nodes[node.Name] = node
+	}
+	for _, pool := range s.Pools {
+		for _, name := range pool.Nodes {
+			if node := s.nodes[name]; node != nil {
+				node.Pool = pool
+			}
+		}
+	}
+}
+
+func (s *Snapshot) linkPods() {
+	for _, object := range Sorted(s.Objects.Pods) {
+		if IsFinished(object) {
+			continue
+		}
+		pod := NewPod(object, s.owners.of(object))
+		pod.Workload.Pods = append(pod.Workload.Pods, pod)
+		s.Pods = append(s.Pods, pod)
+		if node := s.nodes[object.Spec.NodeName]; node != nil {
+			node.Add(pod)
+		}
+	}
+	s.Workloads = slices.SortedFunc(slices.Values(s.owners.all), func(a, b *Workload) int {
+		return CompareReferences(a.Reference, b.Reference)
+	})
+	for _, w := range s.Workloads {
+		if w.DaemonSet != nil {
+			s.Daemons = append(s.Daemons, w)
+		}
+	}
+}
+
+// Node gives the node of this name, or nil.
+func (s *Snapshot) Node(name string) *Node { return s.nodes[name] }
+
+// Workload gives the workload of a built-in kind that ref names, or nil.
+func (s *Snapshot) Workload(ref v1alpha1.Reference) *Workload {
+	return s.owners.byKey[ownerKey{kind: ref.Kind, namespace: ref.Namespace, name: ref.Name}]
+}
+
+// Pod gives the very pod that ref names, or nil.
+func (s *Snapshot) Pod(ref v1alpha1.Reference) *Pod {
+	i, found := slices.BinarySearchFunc(s.Pods, ref, func(p *Pod, ref v1alpha1.Reference) int {
+		return cmp.Or(cmp.Compare(p.Namespace, ref.Namespace), cmp.Compare(p.Name, ref.Name))
+	})
+	if !found || s.Pods[i].UID != ref.UID {
+		return nil
+	}
+	return s.Pods[i]
+}
+
+// Namespace gives the Namespace of this name, or a bare one where it was not read.
+func (s *Snapshot) Namespace(name string) *corev1.Namespace {
+	if namespace := s.namespaces[name]; namespace != nil {
+		return namespace
+	}
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}}
+}
+
+// Claim gives a PersistentVolumeClaim, or nil.
+func (s *Snapshot) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
+	return s.claims[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+// Volume gives a PersistentVolume, or nil.
+func (s *Snapshot) Volume(name string) *corev1.PersistentVolume { return s.volumes[name] }
+
+// StorageClass gives a StorageClass, or nil.
+func (s *Snapshot) StorageClass(name string) *storagev1.StorageClass { return s.classes[name] }
+
+// Unread reports whether objects of a resource are missing from a namespace, or from any if that is empty.
+func (s *Snapshot) Unread(resource, namespace string) bool {
+	return slices.ContainsFunc(s.Gaps, func(gap Gap) bool {
+		return gap.Resource == resource && (namespace == "" || gap.Namespace != namespace)
+	})
+}
+
+// AtLeast reports whether the cluster is of Kubernetes 1.minor or later. Without
+// the server's version it goes by the newest kubelet, which is never newer, and
+// without that it takes the cluster for a supported one.
+func (s *Snapshot) AtLeast(minor uint) bool {
+	if v, err := version.ParseGeneric(s.Version); err == nil {
+		return v.Minor() >= minor
+	}
+	known := false
+	for _, node := range s.Nodes {
+		if v, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil && v.Major() == 1 {
+			if v.Minor() >= minor {
+				return true
+			}
+			known = true
+		}
+	}
+	const oldestSupported = 30
+	return !known && minor <= oldestSupported
+}
+
+// CompareReferences orders by namespace, name and kind.
+func CompareReferences(a, b v1alpha1.Reference) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+}
+
+// Sorted gives a copy of objects in the order of namespace and name.
+func Sorted[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int {
+		if order := cmp.Compare(a.GetNamespace(), b.GetNamespace()); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.GetName(), b.GetName())
+	})
+}
+
+func byName[T metav1.Object](objects []T) map[string]T {
+	named := make(map[string]T, len(objects))
+	for _, object := range objects {
+		named[object.GetName()] = object
+	}
+	return named
+}
