@@ -1,0 +1,127 @@
+package collect
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// kind ties a Kubernetes kind to its place in an Inventory.
+type kind struct {
+	schema.GroupVersionKind
+	resource   string
+	namespaced bool
+	empty      func() object
+	get        func(*Inventory) []object
+	add        func(*Inventory, object)
+}
+
+const (
+	namespaced    = true
+	clusterScoped = false
+)
+
+var (
+	core      = corev1.SchemeGroupVersion
+	apps      = appsv1.SchemeGroupVersion
+	karpenter = schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}
+
+	namespaceKind = kindOf(core, "Namespace", "namespaces", clusterScoped, func(i *Inventory) *[]*corev1.Namespace { return &i.Namespaces })
+	podKind       = kindOf(core, "Pod", "pods", namespaced, func(i *Inventory) *[]*corev1.Pod { return &i.Pods })
+	eventKind     = kindOf(core, "Event", "events", namespaced, func(i *Inventory) *[]*corev1.Event { return &i.Events })
+)
+
+// kinds is in the order of a snapshot file.
+var kinds = []*kind{
+	namespaceKind,
+	kindOf(core, "Node", "nodes", clusterScoped, func(i *Inventory) *[]*corev1.Node { return &i.Nodes }),
+	kindOf(karpenter, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
+	kindOf(karpenter, "NodeClaim", "nodeclaims", clusterScoped, func(i *Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }),
+	statusKind,
+	kindOf(apps, "Deployment", "deployments", namespaced, func(i *Inventory) *[]*appsv1.Deployment { return &i.Deployments }),
+	kindOf(apps, "ReplicaSet", "replicasets", namespaced, func(i *Inventory) *[]*appsv1.ReplicaSet { return &i.ReplicaSets }),
+	kindOf(apps, "StatefulSet", "statefulsets", namespaced, func(i *Inventory) *[]*appsv1.StatefulSet { return &i.StatefulSets }),
+	kindOf(apps, "DaemonSet", "daemonsets", namespaced, func(i *Inventory) *[]*appsv1.DaemonSet { return &i.DaemonSets }),
+	kindOf(batchv1.SchemeGroupVersion, "Job", "jobs", namespaced, func(i *Inventory) *[]*batchv1.Job { return &i.Jobs }),
+	kindOf(core, "ReplicationController", "replicationcontrollers", namespaced,
+		func(i *Inventory) *[]*corev1.ReplicationController { return &i.ReplicationControllers }),
+	podKind,
+	kindOf(policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets", namespaced,
+		func(i *Inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
+	kindOf(core, "Service", "services", namespaced, func(i *Inventory) *[]*corev1.Service { return &i.Services }),
+	kindOf(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", namespaced,
+		func(i *Inventory) *[]*networkingv1.NetworkPolicy { return &i.NetworkPolicies }),
+	kindOf(core, "ResourceQuota", "resourcequotas", namespaced, func(i *Inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
+	kindOf(core, "LimitRange", "limitranges", namespaced, func(i *Inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
+	kindOf(core, "PersistentVolumeClaim", "persistentvolumeclaims", namespaced,
+		func(i *Inventory) *[]*corev1.PersistentVolumeClaim { return &i.Claims }),
+	kindOf(core, "PersistentVolume", "persistentvolumes", clusterScoped, func(i *Inventory) *[]*corev1.PersistentVolume { return &i.Volumes }),
+	kindOf(storagev1.SchemeGroupVersion, "StorageClass", "storageclasses", clusterScoped,
+		func(i *Inventory) *[]*storagev1.StorageClass { return &i.StorageClasses }),
+	kindOf(schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses", clusterScoped,
+		func(i *Inventory) *[]*schedulingv1.PriorityClass { return &i.PriorityClasses }),
+	eventKind,
+}
+
+// statusKind is the one kind of which an Inventory holds a single object.
+var statusKind = &kind{
+	GroupVersionKind: core.WithKind("ConfigMap"),
+	resource:         "configmaps",
+	namespaced:       true,
+	empty:            func() object { return &corev1.ConfigMap{} },
+	get: func(i *Inventory) []object {
+		if i.AutoscalerStatus == nil {
+			return nil
+		}
+		return []object{i.AutoscalerStatus}
+	},
+	add: func(i *Inventory, obj object) {
+		if i.AutoscalerStatus == nil || obj.GetNamespace() == metav1.NamespaceSystem {
+			i.AutoscalerStatus = obj.(*corev1.ConfigMap)
+		}
+	},
+}
+
+func kindOf[T any, P interface {
+	*T
+	object
+}](version schema.GroupVersion, name, resource string, scope bool, field func(*Inventory) *[]P) *kind {
+	return &kind{
+		GroupVersionKind: version.WithKind(name),
+		resource:         resource,
+		namespaced:       scope,
+		empty:            func() object { return P(new(T)) },
+		get: func(i *Inventory) []object {
+			objects := make([]object, len(*field(i)))
+			for n, obj := range *field(i) {
+				objects[n] = obj
+			}
+			return objects
+		},
+		add: func(i *Inventory, obj object) { *field(i) = append(*field(i), obj.(P)) },
+	}
+}
+
+// findKind returns nil for a kind that no diagnosis reads. It takes any
+// version, since the betas of these kinds have the same fields.
+func findKind(gk schema.GroupKind) *kind {
+	for _, k := range kinds {
+		if k.Kind == gk.Kind && k.Group == gk.Group {
+			return k
+		}
+	}
+	return nil
+}
