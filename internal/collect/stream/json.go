@@ -151,7 +151,7 @@ func (r *jsonReader) object() error {
 	if items != nil {
 		return items.end(fields)
 	}
-	return start.wrap(r.docs.single(fields))
+	return start.wrap(r.docs.single(fields, start))
 }
 
 func (r *jsonReader) items(items *list) error {

@@ -32,9 +32,25 @@ type documents struct {
 	handler Handler
 	count   int
 	depth   int
+	// foreign counts the documents that have nothing to do with Kubernetes.
+	foreign      int
+	firstForeign place
 	// decoder and deflater are kept for their buffers.
 	decoder  jsontext.Decoder
 	deflater *flate.Writer
+}
+
+// end judges the input as a whole.
+func (d *documents) end() error {
+	switch {
+	case d.count == 0:
+		return ErrEmpty
+	case d.foreign == d.count:
+		return d.firstForeign.wrap(ErrForeign)
+	case d.foreign > 0:
+		return d.firstForeign.wrap(errNoKind)
+	}
+	return nil
 }
 
 // object reads apiVersion and kind, and no further than it must.
@@ -71,14 +87,17 @@ var (
 )
 
 // single handles a document that has no items.
-func (d *documents) single(data []byte) error {
+func (d *documents) single(data []byte, at place) error {
 	obj, err := d.object(data)
 	d.count++
 	switch {
 	case err != nil:
 		return err
-	case obj.TypeMeta == metav1.TypeMeta{} && d.count == 1 && !hasMetadata(data):
-		return ErrForeign
+	case obj.TypeMeta == metav1.TypeMeta{} && !hasMetadata(data):
+		if d.foreign++; d.foreign == 1 {
+			d.firstForeign = at
+		}
+		return nil
 	case obj.Kind == "":
 		return errNoKind
 	case isList(obj.TypeMeta):
@@ -141,12 +160,15 @@ func (l *list) emit(obj Object, line int) error {
 	}
 	if isList(obj.TypeMeta) {
 		// The nested list gets a deflater of its own, since this one may be in use.
-		return readConverted(obj.JSON, line, &documents{handler: l.docs.handler, count: 1, depth: l.docs.depth + 1})
+		return readConverted(obj.JSON, line, &documents{handler: l.docs.handler, depth: l.docs.depth + 1})
 	}
 	return l.docs.handler.Object(obj)
 }
 
 func (l *list) hold(data []byte, at place) error {
+	if len(l.places) == maxHeldItems {
+		return fmt.Errorf("the list has more items than the limit of %d", maxHeldItems)
+	}
 	if l.docs.deflater == nil {
 		l.docs.deflater, _ = flate.NewWriter(nil, flate.BestSpeed) // Fails only for a bad level.
 	}

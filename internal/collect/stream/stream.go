@@ -20,12 +20,13 @@ const (
 	maxInputBytes  = 16 << 30
 	maxObjectBytes = 16 << 20
 	maxListDepth   = 16
+	maxHeldItems   = 2_000_000
 )
 
 var (
 	// ErrEmpty means that the input holds nothing but space and comments.
 	ErrEmpty = errors.New("it is empty")
-	// ErrForeign means that the input starts with YAML or JSON that has nothing to do with Kubernetes.
+	// ErrForeign means that the input is YAML or JSON that has nothing to do with Kubernetes.
 	ErrForeign = errors.New("this is not a Kubernetes object: it has no apiVersion and no kind")
 
 	errCutOff   = errors.New("the input ends too early: it was cut off")
@@ -67,10 +68,7 @@ func Read(r io.Reader, h Handler) error {
 	if err := readYAML(text, line, docs); err != nil {
 		return err
 	}
-	if docs.count == 0 {
-		return ErrEmpty
-	}
-	return nil
+	return docs.end()
 }
 
 // jsonStart tells JSON from YAML's flow style, whose keys are not quoted.
