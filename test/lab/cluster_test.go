@@ -310,7 +310,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
-		// Printed as well, since a skip shows only with -v.
+		// Printed as well, so that go test in this folder shows it without -v.
 		fmt.Fprintf(os.Stderr, "SKIPPED %s: it starts a cluster; run without -short\n", t.Name())
 		t.Skip("it starts a cluster; run without -short")
 	}

@@ -48,7 +48,7 @@ func TestNoProcessOutlivesItsParent(t *testing.T) {
 			equal(t, "children", len(children), 3)
 
 			must(t, parent.Process.Signal(signal))
-			<-exited
+			t.Log("the parent ended with", <-exited)
 			for _, pid := range children {
 				if err := Wait(t.Context(), 10*time.Second, fmt.Sprint("process ", pid, " to end"),
 					func(context.Context) (bool, error) { return !alive(pid), nil }); err != nil {

@@ -119,7 +119,7 @@ func missing(dir string, needed []recipe) []recipe {
 }
 
 // programsModule finds the programs folder. It cannot be embedded, because
-// go:embed does not cross into another module.
+// embedding does not cross into another module.
 func programsModule() (string, error) {
 	_, source, _, _ := runtime.Caller(0)
 	workDir, _ := os.Getwd() // Needed only if the source has moved or its path was trimmed.
