@@ -21,14 +21,14 @@ const maxObjects = 2_000_000
 // builder gathers objects, each once and trimmed as it arrives.
 type builder struct {
 	// header holds the inventory's time, version and gaps.
-	header   snapshot.Objects
-	objects  map[*kind]map[types.NamespacedName]object
-	count    int
-	siblings siblings
+	header  snapshot.Objects
+	objects map[*kind]map[types.NamespacedName]object
+	count   int
+	sharing sharing
 }
 
 func newBuilder() *builder {
-	return &builder{objects: map[*kind]map[types.NamespacedName]object{}, siblings: siblings{}}
+	return &builder{objects: map[*kind]map[types.NamespacedName]object{}, sharing: newSharing()}
 }
 
 func (b *builder) add(k *kind, obj object) error {
@@ -48,7 +48,7 @@ func (b *builder) add(k *kind, obj object) error {
 	Trim(obj)
 	// Some sources set the kind and some do not; the Go type says it anyway.
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	b.siblings.share(obj)
+	b.sharing.add(obj)
 	if b.objects[k] == nil {
 		b.objects[k] = map[types.NamespacedName]object{}
 	}

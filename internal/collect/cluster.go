@@ -71,7 +71,7 @@ type clusterReader struct {
 
 func (c *clusterReader) read(ctx context.Context, k *kind) error {
 	denied := c.list(ctx, k, metav1.NamespaceAll)
-	if k.Group == karpenter.Group && (apierrors.IsForbidden(denied) || apierrors.IsNotFound(denied)) {
+	if k.Group == karpenterV1.Group && (apierrors.IsForbidden(denied) || apierrors.IsNotFound(denied)) {
 		// Access is checked first, so only discovery shows that there is nothing to be denied.
 		if c.api.lacksGroup(ctx, k.Group) {
 			return nil

@@ -103,7 +103,7 @@ func (s *fakeServer) sendPage(w http.ResponseWriter, r *http.Request, k *kind, o
 
 func (s *fakeServer) send(w http.ResponseWriter, code int, version schema.GroupVersion, obj runtime.Object) {
 	media := runtime.ContentTypeProtobuf
-	if version == karpenter {
+	if version == karpenterV1 {
 		media = runtime.ContentTypeJSON
 	}
 	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), media)

@@ -112,6 +112,7 @@ func TestFromFilesNamesTheFault(t *testing.T) {
 		{"a table", "NAME STATUS\nworker-1 Ready\n", "line 1: this is not a Kubernetes object"},
 		{"other JSON", `{"name": "x"}`, "line 1: this is not a Kubernetes object"},
 		{"a stray document", nodeYAML + "---\nreplicas: 3\n", "line 6: the object has no kind"},
+		{"pasted from a chat", "```yaml\n" + nodeYAML + "```\n", "remove the Markdown fence"},
 		{"gzip", "\x1f\x8b\x08\x00\x00", "line 1: this is binary data"},
 		{"list without its end", "apiVersion: v1\nitems:\n" + asItems(nodeYAML), `line 6: the input ends too early: it was cut off (no "kind: List"`},
 		{"list cut in its kind", "apiVersion: v1\nitems:\n" + asItems(nodeYAML) + "kind: Li", `kind "Li" is not a list`},

@@ -35,9 +35,9 @@ const (
 )
 
 var (
-	core      = corev1.SchemeGroupVersion
-	apps      = appsv1.SchemeGroupVersion
-	karpenter = schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}
+	core        = corev1.SchemeGroupVersion
+	apps        = appsv1.SchemeGroupVersion
+	karpenterV1 = schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}
 
 	namespaceKind = kindOf(core, "Namespace", "namespaces", clusterScoped, func(i *Inventory) *[]*corev1.Namespace { return &i.Namespaces })
 	podKind       = kindOf(core, "Pod", "pods", namespaced, func(i *Inventory) *[]*corev1.Pod { return &i.Pods })
@@ -48,8 +48,8 @@ var (
 var kinds = []*kind{
 	namespaceKind,
 	kindOf(core, "Node", "nodes", clusterScoped, func(i *Inventory) *[]*corev1.Node { return &i.Nodes }),
-	kindOf(karpenter, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
-	kindOf(karpenter, "NodeClaim", "nodeclaims", clusterScoped, func(i *Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }),
+	kindOf(karpenterV1, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
+	kindOf(karpenterV1, "NodeClaim", "nodeclaims", clusterScoped, func(i *Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }),
 	statusKind,
 	kindOf(apps, "Deployment", "deployments", namespaced, func(i *Inventory) *[]*appsv1.Deployment { return &i.Deployments }),
 	kindOf(apps, "ReplicaSet", "replicasets", namespaced, func(i *Inventory) *[]*appsv1.ReplicaSet { return &i.ReplicaSets }),

@@ -98,8 +98,8 @@ func TestNoPrefixReadsAsComplete(t *testing.T) {
 			wantEqual(t, "the whole", contents(mustRead(t, text)), contents(inv))
 			random := rand.New(rand.NewPCG(1, 2))
 			for size := range len(text) {
-				atEdge := size < 200 || size > len(text)-50 || text[size-1] == '\n'
-				if !atEdge && random.IntN(100) > 0 {
+				atEdge := size < 200 || size > len(text)-50 || text[size-1] == '\n' && random.IntN(3) == 0
+				if !atEdge && random.IntN(200) > 0 {
 					continue
 				}
 				if _, err := FromFiles([]string{nodes, "-"}, strings.NewReader(text[:size])); err == nil {

@@ -83,6 +83,8 @@ func (f *fragment) explain(err error) error {
 	switch {
 	case strings.Contains(problem, "excessive aliasing"):
 		return at.wrap(errAliases)
+	case bytes.HasPrefix(f.text, []byte("```")):
+		problem += " (remove the Markdown fence around it)"
 	case bytes.Contains(f.text, []byte("{{")) && !bytes.Contains(f.text, []byte("resourceVersion")):
 		problem += " (if this is a Helm template, pass the output of `helm template`)"
 	}
