@@ -1,0 +1,91 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+
+	"github.com/elbowroom/elbowroom/internal/exposure"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// Format is a value of --output.
+type Format string
+
+// The formats.
+const (
+	Text Format = "text"
+	JSON Format = "json"
+	YAML Format = "yaml"
+)
+
+type findingsDocument struct {
+	Findings []findingDocument `json:"findings"`
+	Gaps     []gapDocument     `json:"gaps,omitempty"`
+}
+
+type findingDocument struct {
+	finding.Finding
+	Patches []patchDocument `json:"patches"`
+}
+
+type patchDocument struct {
+	finding.Patch
+	Command string `json:"command"`
+}
+
+type exposureDocument struct {
+	exposure.Report
+	Gaps []gapDocument `json:"gaps,omitempty"`
+}
+
+type gapDocument struct {
+	snapshot.Gap
+	Message string `json:"message"`
+}
+
+// EncodeFindings writes findings as JSON or YAML.
+func EncodeFindings(w io.Writer, format Format, findings []finding.Finding, gaps []snapshot.Gap) error {
+	document := findingsDocument{Findings: make([]findingDocument, len(findings)), Gaps: gapDocuments(gaps)}
+	for i, f := range findings {
+		patches := make([]patchDocument, len(f.Patches))
+		for j, patch := range f.Patches {
+			patches[j] = patchDocument{Patch: patch, Command: PatchCommand(patch)}
+		}
+		document.Findings[i] = findingDocument{Finding: f, Patches: patches}
+	}
+	return encode(w, format, document)
+}
+
+// EncodeExposure writes exposure as JSON or YAML.
+func EncodeExposure(w io.Writer, format Format, r exposure.Report, gaps []snapshot.Gap) error {
+	return encode(w, format, exposureDocument{Report: r, Gaps: gapDocuments(gaps)})
+}
+
+func gapDocuments(gaps []snapshot.Gap) []gapDocument {
+	documents := make([]gapDocument, len(gaps))
+	for i, gap := range gaps {
+		documents[i] = gapDocument{Gap: gap, Message: GapMessage(gap)}
+	}
+	return documents
+}
+
+func encode[D findingsDocument | exposureDocument](w io.Writer, format Format, document D) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	if format == YAML {
+		text, err := toYAML(encoded.Bytes())
+		if err == nil {
+			_, err = io.WriteString(w, text)
+		}
+		return err
+	}
+	_, err := io.WriteString(w, plainJSON(encoded.String()))
+	return err
+}
