@@ -70,6 +70,9 @@ type Placement struct {
 	// AvoidNodes are the names of nodes that it must stay off.
 	// +optional
 	AvoidNodes []string `json:"avoidNodes,omitempty"`
+	// AvoidPods stand for AvoidNodes, one on each, where naming a node would make Karpenter ignore the pod.
+	// +optional
+	AvoidPods []Reference `json:"avoidPods,omitempty"`
 	// MayLaunch is set where the pod needs a node that an autoscaler has yet to launch.
 	// +optional
 	MayLaunch bool `json:"mayLaunch,omitempty"`

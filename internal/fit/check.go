@@ -20,6 +20,7 @@ type Check struct {
 	volumes      volumeNeeds
 
 	// These cost a pass over pods or nodes, and are made when first needed.
+	reach      *Reach
 	neighbours *neighbours
 	spreads    []*SpreadCount
 	counted    bool

@@ -193,3 +193,18 @@ func (s *State) OverLimit(node *snapshot.Node) *Overrun {
 func Charge(node *snapshot.Node) snapshot.Resources {
 	return node.Offer.Capacity.With(snapshot.ResourceNodes, 1)
 }
+
+// NamedLabel is a node label that a pod asks for by value.
+type NamedLabel struct{ Key, Value string }
+
+// NamedLabels lists, in order, the first value that the pod asks for under each key.
+func (c *Check) NamedLabels() []NamedLabel {
+	var named []NamedLabel
+	labels := c.labelsThatMatter(nil)
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if len(labels[key]) > 0 {
+			named = append(named, NamedLabel{key, labels[key][0]})
+		}
+	}
+	return named
+}

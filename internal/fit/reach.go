@@ -22,6 +22,9 @@ type Reach struct {
 
 // Reach gives the pod's reach.
 func (c *Check) Reach() *Reach {
+	if c.reach != nil {
+		return c.reach
+	}
 	spec := &c.Pod.Spec
 	signature, _ := json.Marshal(struct { // these types always encode
 		Selector    map[string]string
@@ -34,6 +37,7 @@ func (c *Check) Reach() *Reach {
 		reach = &Reach{nodes: usable, domains: map[topology.Key]map[string][]*snapshot.Node{}}
 		c.state.reaches[string(signature)] = reach
 	}
+	c.reach = reach
 	return reach
 }
 

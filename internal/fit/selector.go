@@ -39,8 +39,11 @@ func SpreadSelector(constraint *corev1.TopologySpreadConstraint, pod *snapshot.P
 }
 
 // TermSelector gives the labels that an affinity term of this pod selects. The API server
-// resolves the keys when it creates a pod; doing so again changes nothing.
+// resolves the keys once, when it creates a pod, and a running pod's labels may have changed since.
 func TermSelector(term *corev1.PodAffinityTerm, pod *snapshot.Pod) *metav1.LabelSelector {
+	if pod.UID != "" && pod.Spec.NodeName != "" {
+		return term.LabelSelector
+	}
 	selector := withKeys(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
 	return withKeys(selector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn, pod.Labels)
 }

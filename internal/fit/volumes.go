@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,10 +92,12 @@ func (s *State) volumeNeeds(pod *snapshot.Pod) volumeNeeds {
 }
 
 func (v *volumeNeeds) addClaim(s *State, pod *snapshot.Pod, claim *corev1.PersistentVolumeClaim) {
-	class := s.Snapshot.StorageClass(ptr.Deref(claim.Spec.StorageClassName, ""))
+	class := s.Snapshot.StorageClass(cmp.Or(claim.Annotations[corev1.BetaStorageClassAnnotation], ptr.Deref(claim.Spec.StorageClassName, "")))
 	switch {
 	case claim.DeletionTimestamp != nil:
 		v.blocked = fmt.Sprintf("claim %s is being deleted", claim.Name)
+	case claim.Status.Phase == corev1.ClaimLost:
+		v.blocked = fmt.Sprintf("claim %s has lost its volume", claim.Name)
 	case claim.Spec.VolumeName != "":
 		v.addVolume(claim, s.Snapshot.Volume(claim.Spec.VolumeName))
 	case class == nil && s.Snapshot.Unread("storageclasses", ""):
@@ -124,13 +127,25 @@ func (v *volumeNeeds) addVolume(claim *corev1.PersistentVolumeClaim, volume *cor
 		return
 	}
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		v.pin(claim.Name, affinity.Required.NodeSelectorTerms)
+		v.pinByLabels(claim.Name, affinity.Required.NodeSelectorTerms)
 	}
 	for _, keys := range zoneLabels {
-		if zones, ok := volume.Labels[keys[0]]; ok {
+		if zones := volume.Labels[keys[0]]; zones != "" {
 			v.pin(claim.Name, zoneTerms(keys[0], keys[1], strings.Split(zones, "__")))
 		}
 	}
+}
+
+// pinByLabels leaves out matchFields, as the scheduler does with a volume's node affinity.
+func (v *volumeNeeds) pinByLabels(claim string, terms []corev1.NodeSelectorTerm) {
+	byLabels := make([]corev1.NodeSelectorTerm, len(terms))
+	for i, term := range terms {
+		if len(term.MatchExpressions) == 0 && len(term.MatchFields) > 0 {
+			return // every node passes this term
+		}
+		byLabels[i].MatchExpressions = term.MatchExpressions
+	}
+	v.pin(claim, byLabels)
 }
 
 // zoneTerms match a node in one of the zones, or one with no zone labels at all, as the scheduler does.
@@ -177,11 +192,12 @@ func (v *volumeNeeds) pin(claim string, terms []corev1.NodeSelectorTerm) {
 		}
 	}
 	slices.Sort(places)
+	where := cmp.Or(words.List(slices.Compact(places)), "another part of the cluster")
 	v.pins = append(v.pins, VolumePin{
 		Claim:    claim,
 		Terms:    terms,
 		selector: nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms}),
-		summary:  fmt.Sprintf("the volume of claim %s is in %s", claim, words.List(slices.Compact(places))),
+		summary:  fmt.Sprintf("the volume of claim %s is in %s", claim, where),
 	})
 }
 

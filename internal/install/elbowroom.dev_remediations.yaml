@@ -272,6 +272,29 @@ spec:
                           items:
                             type: string
                           type: array
+                        avoidPods:
+                          description: AvoidPods stand for AvoidNodes, one on each,
+                            where naming a node would make Karpenter ignore the pod.
+                          items:
+                            description: Reference names a Kubernetes object.
+                            properties:
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              uid:
+                                description: |-
+                                  UID is a type that holds unique ID values, including UUIDs.  Because we
+                                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                                  intent and helps make sure that UIDs and names do not get conflated.
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         expectedNode:
                           description: ExpectedNode is where the simulation put the
                             pod; the scheduler may pick another as good.

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,13 +50,17 @@ type Pool struct {
 	Usage  Resources
 	// Coming are nodes that have been asked for and have not joined.
 	Coming []Offer
+	// Requested counts nodes that have been asked for, where their shape may not be known yet.
+	Requested int
 	// LastLaunch is when the pool last asked for a node, where that is known.
 	LastLaunch time.Time
 	// Unavailable says why the pool launches nothing at present.
 	Unavailable string
+	// Failing says how a recent launch failed. The autoscaler may yet succeed with another type.
+	Failing string
 	// OutOfQuota is set where the cause of that is a cloud quota.
 	OutOfQuota bool
-	// Mixed names the labels in which a group's nodes differ although its autoscaler takes them as alike.
+	// Mixed names the ways in which a group's nodes differ although its autoscaler takes them as alike.
 	Mixed []string
 	// ManagedBy names the tool that would revert an edit of the pool.
 	ManagedBy string
@@ -66,12 +71,31 @@ const ResourceNodes corev1.ResourceName = "nodes"
 
 // Catalogue is the contract between the pure core and an autoscaler's provider.
 type Catalogue interface {
-	// Offers lists nodes that the pool could launch, smallest first. It need not
+	// Offers lists nodes that the pool could launch. It need not
 	// filter by the wish, which only says along which labels offers must differ.
 	Offers(wish Wish) []Offer
 	// Domains lists the values of a label that the autoscaler counts in a spread
 	// on this pool's account, and whether it counts others that are not known.
 	Domains(key string) (values []string, more bool)
+}
+
+// Widener is a Catalogue whose pool can be allowed more.
+type Widener interface {
+	Catalogue
+	// Known lists the values of a label that the cloud is known to have, allowed or not.
+	Known(key string) []string
+	// Widen gives the catalogue that also allows a value, if there is a change that does so and drifts no node.
+	Widen(key, value string) (Widener, bool)
+	// Requirements is how the pool would be written.
+	Requirements() []Requirement
+}
+
+// Requirement is one of a NodePool's requirements.
+type Requirement struct {
+	Key       string                      `json:"key"`
+	Operator  corev1.NodeSelectorOperator `json:"operator"`
+	Values    []string                    `json:"values,omitempty"`
+	MinValues *int                        `json:"minValues,omitempty"`
 }
 
 // Wish is what a pod cares about in a new node.
@@ -96,49 +120,16 @@ const (
 	Assumed
 )
 
+// Unknown begins a label value that stands for one which the cloud has and Elbowroom has not seen.
+const Unknown = "unknown-"
+
+// IsUnknown reports whether a domain is such a stand-in.
+func IsUnknown(value string) bool { return strings.Contains(value, Unknown) }
+
 // Offer is a node that a pool could launch.
 type Offer struct {
 	Labels map[string]string
 	// Capacity counts against the pool's limits.
 	Capacity, Allocatable Resources
 	Certainty             Certainty
-}
-
-// SignalKind classifies an autoscaler's event.
-type SignalKind int
-
-// The kinds of signal. Every kind after Launching means that no node is on its way.
-const (
-	Launching SignalKind = iota + 1
-	Declined
-	DeclinedTooLarge
-	DeclinedLabels
-	DeclinedLimit
-	DeclinedNoCapacity
-)
-
-// Signal is what an autoscaler said about a pod. It confirms a cause, or settles one where offers are guesses.
-type Signal struct {
-	From Autoscaler
-	Kind SignalKind
-	Text string
-	Time time.Time
-}
-
-// Declines reports whether the autoscaler said that it brings no node.
-func (s Signal) Declines() bool { return s.Kind > Launching }
-
-// EventTime gives when an event last occurred, whichever of its fields says so.
-func EventTime(event *corev1.Event) time.Time {
-	latest := event.CreationTimestamp.Time
-	times := []time.Time{event.LastTimestamp.Time, event.EventTime.Time}
-	if event.Series != nil {
-		times = append(times, event.Series.LastObservedTime.Time)
-	}
-	for _, t := range times {
-		if t.After(latest) {
-			latest = t
-		}
-	}
-	return latest
 }

@@ -85,6 +85,11 @@ func (n *Node) Outgrows(taint corev1.Taint, now time.Time) bool {
 		n.Pool != nil && slices.ContainsFunc(n.Pool.StartupTaints, func(t corev1.Taint) bool { return t.Key == taint.Key })
 }
 
+// Starting reports whether a node has joined and is not usable yet.
+func (s *Snapshot) Starting(node *Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return node.Outgrows(taint, s.Now) })
+}
+
 // LastingTaints gives the taints that a new node like this one would keep.
 func LastingTaints(node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {

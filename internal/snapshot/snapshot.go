@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -131,6 +132,14 @@ func (s *Snapshot) Volume(name string) *corev1.PersistentVolume { return s.volum
 
 // StorageClass gives a StorageClass, or nil.
 func (s *Snapshot) StorageClass(name string) *storagev1.StorageClass { return s.classes[name] }
+
+// PriorityClass gives a PriorityClass, or nil.
+func (s *Snapshot) PriorityClass(name string) *schedulingv1.PriorityClass {
+	if i := slices.IndexFunc(s.PriorityClasses, func(class *schedulingv1.PriorityClass) bool { return class.Name == name }); i >= 0 {
+		return s.PriorityClasses[i]
+	}
+	return nil
+}
 
 // Unread reports whether objects of a resource are missing from a namespace, or from any if that is empty.
 func (s *Snapshot) Unread(resource, namespace string) bool {

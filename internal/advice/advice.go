@@ -1,0 +1,110 @@
+// Package advice writes the lasting patch for a problem, for the owner to commit.
+package advice
+
+import (
+	"encoding/json"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// adviser writes the patches for one problem.
+type adviser struct {
+	*diagnose.Cluster
+	workload *snapshot.Workload
+	problem  *diagnose.Problem
+}
+
+// Patches lists alternatives, each of which ends the problem by itself.
+func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem) []finding.Patch {
+	a := &adviser{Cluster: c, workload: w, problem: p}
+	var writers []func() *finding.Patch
+	switch p.Reason {
+	case v1alpha1.ReasonReplicasClumped:
+		writers = append(writers, a.holdSpread)
+	case v1alpha1.ReasonSinglePointOfFailure:
+		writers = append(writers, a.addSpread)
+	case v1alpha1.ReasonSpotConcentration:
+		writers = append(writers, a.askForDiversity)
+	case v1alpha1.ReasonRolloutDeadlock:
+		writers = append(writers, a.stopBeforeStarting)
+	case v1alpha1.ReasonUnreachableDomain:
+		writers = append(writers, a.leaveOutDomain)
+	case v1alpha1.ReasonNotEnoughDomains:
+		writers = append(writers, a.widenPool, a.lowerMinDomains, a.fewerReplicas)
+	case v1alpha1.ReasonDaemonSetNoRoom, v1alpha1.ReasonDaemonSetOutranked:
+		writers = append(writers, a.raisePriority)
+	case v1alpha1.ReasonPodTooLarge:
+		writers = append(writers, a.widenPool, a.lowerRequests)
+	case v1alpha1.ReasonVolumeZoneConflict:
+		writers = append(writers, a.widenPool)
+	}
+	patches := []finding.Patch{}
+	for _, write := range append(writers, a.raiseLimit) {
+		if patch := write(); patch != nil {
+			patches = append(patches, *patch)
+		}
+	}
+	return patches
+}
+
+// editable reports whether the workload is one whose template can be patched.
+func (a *adviser) editable() bool {
+	return a.workload.Deployment != nil || a.workload.StatefulSet != nil || a.workload.DaemonSet != nil
+}
+
+// workloadPatch has the parts of a workload that patches set. The API's own types would write out their required fields too.
+type workloadPatch struct {
+	Metadata *metadataPatch `json:"metadata,omitempty"`
+	Spec     specPatch      `json:"spec,omitzero"`
+}
+
+type metadataPatch struct {
+	Annotations map[string]string `json:"annotations"`
+}
+
+type specPatch struct {
+	Replicas       *int32                          `json:"replicas,omitempty"`
+	Strategy       *appsv1.DeploymentStrategy      `json:"strategy,omitempty"`
+	UpdateStrategy *appsv1.DaemonSetUpdateStrategy `json:"updateStrategy,omitempty"`
+	Template       *templatePatch                  `json:"template,omitempty"`
+}
+
+type templatePatch struct {
+	Spec podPatch `json:"spec"`
+}
+
+type podPatch struct {
+	PriorityClassName         string                            `json:"priorityClassName,omitempty"`
+	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	Containers                []corev1.Container                `json:"containers,omitempty"`
+}
+
+// patchPods is a merge patch, which replaces lists whole, unless it has to name a container.
+func (a *adviser) patchPods(pod podPatch, format string, args ...any) *finding.Patch {
+	patch := a.patchWorkload(workloadPatch{Spec: specPatch{Template: &templatePatch{Spec: pod}}}, format, args...)
+	if len(pod.Containers) > 0 {
+		patch.Type = finding.StrategicPatch
+	}
+	if a.workload.StatefulSet != nil && len(a.problem.Pods) > 0 {
+		patch.Description += "; then delete the Pending pod, which a StatefulSet does not replace by itself"
+	}
+	return patch
+}
+
+func (a *adviser) patchWorkload(body workloadPatch, format string, args ...any) *finding.Patch {
+	return mergePatch(a.workload.Reference, body, fmt.Sprintf(format, args...))
+}
+
+func mergePatch[T workloadPatch | poolPatch](target v1alpha1.Reference, body T, description string) *finding.Patch {
+	encoded, _ := json.Marshal(body) // these types always encode
+	target.UID = ""
+	return &finding.Patch{Target: target, Description: description, Type: finding.MergePatch, Patch: encoded}
+}

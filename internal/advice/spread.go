@@ -1,0 +1,135 @@
+package advice
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
+	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+// holdSpread makes a broken rule one that a rollout restores and keeps.
+func (a *adviser) holdSpread() *finding.Patch {
+	s := a.problem.Standings[0]
+	switch {
+	case s.Annotated():
+		return nil
+	case s.Source == rules.SpreadConstraint && !s.Soft:
+		if adjustment := plan.Adjustment(a.Cluster, a.workload); adjustment != nil && slices.Contains(adjustment.SpreadPerRevision, string(s.Key)) {
+			return a.adjust(adjustment, "so that a rollout counts only its own revision and ends even")
+		}
+		return nil
+	case s.Key == topology.Node || s.Key == topology.Zone:
+		return a.addSpread()
+	default:
+		// A spread over instance types makes Karpenter buy a node of every type that there is.
+		return a.askForDiversity()
+	}
+}
+
+// addSpread adds a hard spread, where the rollout that this starts has somewhere to put a pod in another domain.
+func (a *adviser) addSpread() *finding.Patch {
+	w, key := a.workload, a.problem.Key
+	const sinceMatchLabelKeys = 27
+	if w.Deployment == nil || !a.Snapshot.AtLeast(sinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
+		return nil
+	}
+	check := a.Now.Check(w.Replicas()[0].Successor())
+	domains := check.Reach().Domains(key)
+	if len(domains) < 2 {
+		return nil
+	}
+	// A hard spread has to use every domain before it uses one twice, so a full one would leave pods Pending.
+	roomy := 0
+	for _, nodes := range domains {
+		if slices.ContainsFunc(nodes, func(node *snapshot.Node) bool { return check.Passes(node, fit.Every&^fit.Spread) }) {
+			if roomy++; roomy >= w.Desired() {
+				break
+			}
+		}
+	}
+	if roomy < min(len(domains), w.Desired()) {
+		return nil
+	}
+	constraints := slices.DeleteFunc(slices.Clone(w.Template.Spec.TopologySpreadConstraints), func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == string(key) && fit.Selects(c.LabelSelector, w.Template.Labels)
+	})
+	if slices.ContainsFunc(constraints, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == string(key) && fit.IsHard(&c) }) {
+		return nil
+	}
+	return a.patchPods(podPatch{TopologySpreadConstraints: append(constraints, corev1.TopologySpreadConstraint{
+		MaxSkew: 1, TopologyKey: string(key), WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: w.Deployment.Spec.Selector,
+		MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey}, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
+	})}, "require an even spread by %s; a pod then waits for a place, and does not join its siblings", key.Name())
+}
+
+func (a *adviser) askForDiversity() *finding.Patch {
+	w, wishes := a.workload, a.Wishes(a.workload)
+	if w.Deployment == nil && w.StatefulSet == nil || wishes.Diverse() || wishes.OptedOut || w.Template.Annotations[v1alpha1.AnnotationSpread] != "" {
+		return nil
+	}
+	name := a.problem.Key.Name()
+	return a.patchWorkload(workloadPatch{Metadata: &metadataPatch{Annotations: map[string]string{v1alpha1.AnnotationSpread: name}}},
+		"have Elbowroom's controller, which must be running, keep the replicas in more than one %s", a.problem.Key.Noun())
+}
+
+func (a *adviser) leaveOutDomain() *finding.Patch {
+	adjustment := plan.Adjustment(a.Cluster, a.workload)
+	if adjustment == nil || len(adjustment.HonorTaints)+len(adjustment.Requirements) == 0 {
+		return nil
+	}
+	return a.adjust(adjustment, "so that the spread counts only what the pods can use")
+}
+
+func (a *adviser) adjust(adjustment *v1alpha1.Adjustment, purpose string) *finding.Patch {
+	spec := a.workload.Template.Spec.DeepCopy()
+	steer.AdjustSpec(spec, adjustment)
+	var pod podPatch
+	if len(adjustment.HonorTaints)+len(adjustment.SpreadPerRevision) > 0 {
+		pod.TopologySpreadConstraints = spec.TopologySpreadConstraints
+	}
+	if len(adjustment.Requirements) > 0 {
+		pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		}}
+	}
+	return a.patchPods(pod, "add %s, %s", plan.DescribeAdjustment(adjustment), purpose)
+}
+
+func (a *adviser) lowerMinDomains() *finding.Patch {
+	spread := a.problem.Spread
+	if spread == nil || spread.MinDomains == nil || !a.editable() {
+		return nil
+	}
+	usable := len(a.Now.Check(a.problem.Pods[0]).Reach().Domains(spread.Key))
+	spec := a.workload.Template.Spec.DeepCopy()
+	i := slices.IndexFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == spread.TopologyKey && fit.IsHard(&c)
+	})
+	if i < 0 || usable == 0 || usable < len(spread.Counts) {
+		return nil
+	}
+	spec.TopologySpreadConstraints[i].MinDomains = new(int32(usable)) //nolint:gosec // a count of nodes
+	return a.patchPods(podPatch{TopologySpreadConstraints: spec.TopologySpreadConstraints}, "lower minDomains to the %s that there %s",
+		words.Count(usable, spread.Key.Noun()), words.Verb(usable, "is", "are"))
+}
+
+// fewerReplicas is for a rule of one replica per domain. Relaxing that rule would not do: the old pods would still repel the new.
+func (a *adviser) fewerReplicas() *finding.Patch {
+	w := a.workload
+	placed := len(a.Soon.Replicas(w))
+	if w.Deployment == nil && w.StatefulSet == nil || a.problem.Spread != nil || len(a.problem.Pods) == 0 || w.RollingOut() || placed == 0 {
+		return nil
+	}
+	return a.patchWorkload(workloadPatch{Spec: specPatch{Replicas: new(int32(placed))}}, //nolint:gosec // a count of pods
+		"until another %s is added, run only the %s that can be placed", a.problem.Key.Noun(), words.Count(placed, "replica"))
+}

@@ -1,0 +1,84 @@
+// Package analysis puts diagnosis, plan and advice together into findings.
+package analysis
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/advice"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+// Findings reports on the workloads that include accepts, or on all if that is nil, worst first.
+func Findings(s *snapshot.Snapshot, p policy.Policy, include func(v1alpha1.Reference) bool) []finding.Finding {
+	c := diagnose.New(s, p)
+	findings := []finding.Finding{}
+	for _, w := range s.Workloads {
+		if include != nil && !include(w.Reference) {
+			continue
+		}
+		verdict := Judge(c, w, plan.AllRounds)
+		for _, problem := range verdict.Problems {
+			problem.Patches = advice.Patches(c, w, problem)
+			findings = append(findings, problem.Finding)
+		}
+	}
+	Sort(findings)
+	return findings
+}
+
+// Sort puts the worst findings first.
+func Sort(findings []finding.Finding) {
+	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
+		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), snapshot.CompareReferences(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
+	})
+}
+
+// Verdict is one workload's problems and the plan that they share.
+type Verdict struct {
+	Problems []*diagnose.Problem
+	Plan     *plan.Plan
+}
+
+// Judge diagnoses one workload and plans up to so many rounds. It writes no patches.
+func Judge(c *diagnose.Cluster, w *snapshot.Workload, rounds int32) Verdict {
+	problems := c.Problems(w)
+	if len(problems) == 0 {
+		return Verdict{Plan: &plan.Plan{}}
+	}
+	verdict := Verdict{Problems: problems, Plan: plan.For(c, w, problems, rounds)}
+	withheld := c.Policy.Withheld(w, c.Wishes(w), false)
+	for _, p := range problems {
+		p.Steps, p.Patches = []v1alpha1.Step{}, []finding.Patch{}
+		if p.Evidence == nil {
+			p.Evidence = []string{}
+		}
+		if !plan.Serves(p) {
+			continue
+		}
+		p.Steps = append(p.Steps, verdict.Plan.Steps...)
+		p.Repair.Obstacles = words.Lines(verdict.Plan.Obstacles)
+		if len(p.Steps) > 0 {
+			p.Repair.Automatic, p.Repair.Setting = withheld == "", withheld
+		}
+		if p.Reason == v1alpha1.ReasonDaemonSetNoRoom {
+			p.Evidence = append(p.Evidence, words.Lines(verdict.Plan.Evidence)...)
+		}
+		if len(p.Steps) == 0 && asGoodAsItGets(p) {
+			p.Severity = finding.Info
+		}
+	}
+	return verdict
+}
+
+// asGoodAsItGets reports whether only preferences are unmet, and the replicas are not all in one place.
+func asGoodAsItGets(p *diagnose.Problem) bool {
+	return len(p.Standings) > 0 && !slices.ContainsFunc(p.Standings, func(s *rules.Standing) bool { return !s.Soft || s.AllInOne() })
+}

@@ -1,0 +1,35 @@
+package collect
+
+import (
+	"slices"
+
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/providers/clusterautoscaler"
+	nodepools "github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// Snapshot links the objects up, with what the autoscalers' providers make of them.
+func (inv *Inventory) Snapshot() *snapshot.Snapshot {
+	capacity := nodepools.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
+		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
+	return snapshot.New(inv.Objects, capacity)
+}
+
+// WithPools gives a copy in which a manifest's NodePools have been applied.
+func (inv *Inventory) WithPools(manifest *Inventory) *Inventory {
+	applied := *inv
+	applied.NodePools = slices.Clone(inv.NodePools)
+	for _, pool := range manifest.NodePools {
+		i := slices.IndexFunc(applied.NodePools, func(p *karpv1.NodePool) bool { return p.Name == pool.Name })
+		if i < 0 {
+			applied.NodePools = append(applied.NodePools, pool)
+			continue
+		}
+		changed := *applied.NodePools[i]
+		changed.Spec = pool.Spec
+		applied.NodePools[i] = &changed
+	}
+	return &applied
+}

@@ -1,0 +1,79 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+// explainDaemon gives the cause for a pod that can only run on one node.
+func (c *Cluster) explainDaemon(check *fit.Check, node *snapshot.Node) *Problem {
+	obstacles := check.Obstacles(node, fit.Every)
+	// Room comes last: no amount of it helps while anything else is in the way.
+	if i := slices.IndexFunc(obstacles, func(o fit.Obstacle) bool { return o.Rule != fit.Room }); i >= 0 {
+		o := obstacles[i]
+		switch {
+		case o.Rule == fit.HostPort && o.Pod.Workload == check.Pod.Workload:
+			return problem(v1alpha1.ReasonRolloutDeadlock, "with maxSurge the old pod stays until the new one is Ready, and %s", o.On(node))
+		case o.Rule == fit.HostPort:
+			return problem(v1alpha1.ReasonHostPortConflict, "%s of %s; no amount of room helps", o.On(node), o.Pod.Workload)
+		case !node.Ready():
+			return problem(v1alpha1.ReasonUnschedulable, "its node %s is not Ready", node.Name)
+		default:
+			return problem(v1alpha1.ReasonUnschedulable, "%s", o.On(node))
+		}
+	}
+	lacks := make([]string, len(obstacles))
+	for i, o := range obstacles {
+		lacks[i] = o.On(node)
+	}
+	return problem(v1alpha1.ReasonDaemonSetNoRoom, "%s", words.List(lacks)).rated(finding.Critical)
+}
+
+// outranked reports ordinary pods that can preempt a DaemonSet's. The system's own critical pods are not ordinary.
+func (c *Cluster) outranked(w *snapshot.Workload) []*Problem {
+	if w.Kind != snapshot.KindDaemonSet {
+		return nil
+	}
+	var highest, lowest *snapshot.Pod
+	nodes := map[*snapshot.Node]bool{}
+	for _, own := range w.Pods {
+		node := own.Node
+		if node == nil {
+			node = c.Snapshot.Node(own.PinnedTo())
+		}
+		if node == nil || own.Terminating() {
+			continue
+		}
+		for _, other := range node.Pods {
+			if other.IsDaemon() || other.Terminating() || !other.CanPreempt() ||
+				other.Priority() <= own.Priority() || other.Priority() > policy.DaemonSetPriority {
+				continue
+			}
+			nodes[node] = true
+			if highest == nil || other.Priority() > highest.Priority() {
+				highest, lowest = other, own
+			}
+		}
+	}
+	if highest == nil {
+		return nil
+	}
+	p := problem(v1alpha1.ReasonDaemonSetOutranked, "on %s, ordinary pods have a higher priority than its own and can preempt them", words.Count(len(nodes), "node")).
+		because(fmt.Sprintf("%s has %s, and %s in %s has %s", lowest.Name, describePriority(lowest), highest.Workload, highest.Namespace, describePriority(highest)))
+	p.Outranker = highest
+	return []*Problem{p}
+}
+
+func describePriority(pod *snapshot.Pod) string {
+	if pod.Spec.PriorityClassName == "" {
+		return fmt.Sprintf("priority %d", pod.Priority())
+	}
+	return fmt.Sprintf("priority %d (%s)", pod.Priority(), pod.Spec.PriorityClassName)
+}

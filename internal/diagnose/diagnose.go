@@ -1,0 +1,140 @@
+// Package diagnose finds the pods that are stuck or badly placed, and the cause of each.
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+// Problem is a finding with what the planner and the patches need to know about its cause.
+type Problem struct {
+	finding.Finding
+	// Pods are the Pending pods that it is about.
+	Pods []*snapshot.Pod
+	// Key is the topology key that it is about, if one.
+	Key topology.Key
+	// Standings are the rules that running replicas break.
+	Standings []*rules.Standing
+	// Spread is the hard constraint that keeps pods Pending.
+	Spread *fit.SpreadCount
+	// Unreachable are the domains that it counts and the pods can never use.
+	Unreachable []string
+	// Offer is the node that a limit forbids.
+	Offer *snapshot.Node
+	// Largest is the most room that a node could have for a pod that is too large.
+	Largest snapshot.Resources
+	// Outranker is the highest of the pods that can preempt a DaemonSet's.
+	Outranker *snapshot.Pod
+}
+
+// Cluster diagnoses the workloads of one snapshot.
+type Cluster struct {
+	Snapshot *snapshot.Snapshot
+	Policy   policy.Policy
+	// Now is the cluster with the Pending pods bound that are about to be. Plans start from it.
+	Now *fit.State
+	// Soon is Now once terminating pods have gone and the nodes that autoscalers will bring have come.
+	Soon *fit.State
+
+	// waits says what each Pending pod that will get a node is waiting for.
+	waits map[*snapshot.Pod]string
+}
+
+// New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
+func New(s *snapshot.Snapshot, p policy.Policy) *Cluster {
+	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), waits: map[*snapshot.Pod]string{}}
+	c.playOut()
+	return c
+}
+
+// Wishes gives what a workload's annotations ask for.
+func (c *Cluster) Wishes(w *snapshot.Workload) policy.Wishes {
+	return c.Policy.WishesOf(w, c.Snapshot.Namespace(w.Namespace))
+}
+
+// Problems lists what is wrong with a workload, at most one problem for each reason.
+func (c *Cluster) Problems(w *snapshot.Workload) []*Problem {
+	if len(w.Pods) == 0 && w.Template == nil || w.Kind == snapshot.KindPod && isPlaceholder(w.Pods[0]) {
+		return nil
+	}
+	wishes := c.Wishes(w)
+	var problems []*Problem
+	for _, p := range slices.Concat(c.pending(w), c.outranked(w), c.placement(w, wishes), c.mistakes(w, wishes)) {
+		if slices.Contains(wishes.Ignore, p.Reason) {
+			continue
+		}
+		p.Subject = w.Reference
+		if i := slices.IndexFunc(problems, func(q *Problem) bool { return q.Reason == p.Reason }); i >= 0 {
+			problems[i].absorb(p)
+		} else {
+			problems = append(problems, p)
+		}
+	}
+	return problems
+}
+
+// absorb folds in a second problem of the same reason.
+func (p *Problem) absorb(other *Problem) {
+	if other.Severity.Rank() > p.Severity.Rank() {
+		*p, *other = *other, *p
+	}
+	p.Pods = append(p.Pods, other.Pods...)
+	p.Standings = append(p.Standings, other.Standings...)
+	for _, line := range append([]string{other.Message}, other.Evidence...) {
+		if line != p.Message && !slices.Contains(p.Evidence, line) {
+			p.Evidence = append(p.Evidence, line)
+		}
+	}
+}
+
+func problem(reason v1alpha1.Reason, format string, args ...any) *Problem {
+	return &Problem{Finding: finding.Finding{Reason: reason, Severity: finding.Warning, Message: fmt.Sprintf(format, args...)}}
+}
+
+func (p *Problem) because(lines ...string) *Problem {
+	p.Evidence = append(p.Evidence, lines...)
+	return p
+}
+
+func (p *Problem) rated(severity finding.Severity) *Problem {
+	p.Severity = severity
+	return p
+}
+
+func (c *Cluster) mistakes(w *snapshot.Workload, wishes policy.Wishes) []*Problem {
+	if w.Kind != snapshot.KindDeployment && w.Kind != snapshot.KindStatefulSet && w.Kind != snapshot.KindDaemonSet {
+		return nil
+	}
+	mistakes := slices.Clone(wishes.Mistakes)
+	for _, spread := range wishes.Spread {
+		if c.isMisspelt(spread.Key) {
+			mistakes = append(mistakes, fmt.Sprintf("%s: %q is neither a built-in key nor a label of any node: %s",
+				v1alpha1.AnnotationSpread, spread.Key, policy.SpreadForms()))
+		}
+	}
+	if len(mistakes) == 0 {
+		return nil
+	}
+	return []*Problem{problem(v1alpha1.ReasonInvalidAnnotation, "%s", mistakes[0]).because(words.Lines(mistakes[1:])...)}
+}
+
+// isMisspelt reports whether a key is no label that a node has or could get.
+func (c *Cluster) isMisspelt(key topology.Key) bool {
+	if key.Name() != string(key) {
+		return false
+	}
+	wish := snapshot.Wish{Labels: map[string][]string{string(key): nil}}
+	return !slices.ContainsFunc(c.Snapshot.Nodes, func(n *snapshot.Node) bool { _, ok := n.Labels[string(key)]; return ok }) &&
+		!slices.ContainsFunc(c.Snapshot.Pools, func(pool *snapshot.Pool) bool {
+			return slices.ContainsFunc(pool.Catalogue.Offers(wish), func(o snapshot.Offer) bool { return o.Labels[string(key)] != "" })
+		})
+}

@@ -1,0 +1,180 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+const (
+	// reactionTime is how long the scheduler or an autoscaler may take to act on a pod. Both batch for ten seconds.
+	reactionTime = 30 * time.Second
+	// stallTime is how long a pod may wait with no node asked for before its autoscaler counts as stalled.
+	stallTime = 3 * time.Minute
+	// launchTime is how long a pod may wait for nodes that are asked for, but never take it.
+	launchTime = 20 * time.Minute
+)
+
+// playOut binds, in the scheduler's order, each Pending pod that will get a node without help.
+func (c *Cluster) playOut() {
+	var queue []*snapshot.Pod
+	c.Soon = c.Now.Fork()
+	for _, pod := range c.Snapshot.Pods {
+		if pod.Leaving(c.Snapshot.Now) {
+			c.Soon.Unbind(pod)
+		} else if pod.Unscheduled() && len(pod.Spec.SchedulingGates) == 0 {
+			queue = append(queue, pod)
+		}
+	}
+	if len(queue) == 0 {
+		return
+	}
+	slices.SortStableFunc(queue, func(a, b *snapshot.Pod) int {
+		return cmp.Or(cmp.Compare(b.Priority(), a.Priority()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	coming := c.Soon.Coming()
+	// One pod's place can open another's, through affinity or a spread, so go round until nothing changes.
+	for before := 0; len(queue) != before; {
+		before = len(queue)
+		stuck := map[likeness]bool{}
+		queue = slices.DeleteFunc(queue, func(pod *snapshot.Pod) bool {
+			like := likenessOf(pod)
+			stuck[like] = stuck[like] || !c.place(pod, coming)
+			return !stuck[like]
+		})
+	}
+}
+
+// likeness is equal for pods that the scheduler treats alike.
+type likeness struct {
+	workload *snapshot.Workload
+	owner    string
+	// pod is set for a pod that is like no other.
+	pod         *snapshot.Pod
+	cpu, memory int64
+}
+
+func likenessOf(pod *snapshot.Pod) likeness {
+	like := likeness{workload: pod.Workload, cpu: pod.Requests.CPU, memory: pod.Requests.Memory}
+	if len(pod.OwnerReferences) > 0 {
+		like.owner = pod.OwnerReferences[0].Name
+	}
+	if pod.Workload.Template == nil || pod.Workload.Kind == snapshot.KindStatefulSet || pod.IsDaemon() ||
+		pod.Annotations[marks.Adjusted] != "" || pod.Status.NominatedNodeName != "" {
+		like.pod = pod
+	}
+	return like
+}
+
+// place binds a pod where it will end up, and records what it waits for.
+func (c *Cluster) place(pod *snapshot.Pod, coming []*snapshot.Node) bool {
+	check := c.Soon.Check(pod)
+	if check.Unmodelled() != "" && c.waited(pod) > reactionTime {
+		return false
+	}
+	node, wait := c.findPlace(check, coming)
+	if wait == "" {
+		return false
+	}
+	c.waits[pod] = wait
+	if node != nil {
+		if node.Offer == nil && c.Now.Check(pod).Fits(node) {
+			c.Now.Bind(pod, node)
+		}
+		c.Soon.Bind(pod, node)
+	}
+	return true
+}
+
+func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
+	pod, nodes := check.Pod, c.Snapshot.Nodes
+	if node := c.Snapshot.Node(pod.Status.NominatedNodeName); node != nil {
+		return node, "the scheduler has nominated " + node.Name
+	}
+	if name := pod.PinnedTo(); name != "" && pod.IsDaemon() {
+		if node = c.Snapshot.Node(name); node == nil || snapshot.BeingRemoved(node.Node) {
+			return nil, "its node " + name + " is going away"
+		}
+		nodes = []*snapshot.Node{node}
+	}
+	if fitting := check.Passing(nodes, fit.Every); len(fitting) > 0 {
+		free := c.Now.Check(pod).Passing(fitting, fit.Every)
+		if len(free) == 0 {
+			return c.Soon.Roomiest(fitting), "it fits " + c.Soon.Roomiest(fitting).Name + " once terminating pods have gone"
+		}
+		if !c.overruled(pod, free) {
+			return c.Soon.Roomiest(free), "it fits " + c.Soon.Roomiest(free).Name + ", and the scheduler has yet to bind it"
+		}
+		return nil, ""
+	}
+	for _, node := range nodes {
+		if c.Snapshot.Starting(node) && check.Passes(node, fit.Every&^fit.Taint) && c.outgrowsTaints(check, node) {
+			return node, node.Name + " is starting"
+		}
+	}
+	if c.waited(pod) < reactionTime && !schedulerRefused(pod) {
+		if victim := check.Victim(nodes); victim != nil {
+			return nil, fmt.Sprintf("the scheduler can preempt %s/%s for it", victim.Namespace, victim.Name)
+		}
+	}
+	if pod.IsDaemon() {
+		return nil, ""
+	}
+	return c.findNewNode(check, coming)
+}
+
+func (c *Cluster) outgrowsTaints(check *fit.Check, node *snapshot.Node) bool {
+	return !slices.ContainsFunc(check.Obstacles(node, fit.Taint), func(o fit.Obstacle) bool { return !node.Outgrows(o.Taint, c.Snapshot.Now) })
+}
+
+func (c *Cluster) findNewNode(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
+	pod := check.Pod
+	if c.waited(pod) > launchTime && !c.anyLaunchSince(c.Snapshot.Now.Add(-stallTime)) {
+		return nil, ""
+	}
+	for _, node := range slices.Concat(c.Soon.Added(), coming) {
+		if check.Fits(node) && (fit.IsComing(node) || c.believable(check, node) && c.hindrance(check, node) == nil) {
+			return node, "it fits " + node.Name
+		}
+	}
+	offers := slices.DeleteFunc(check.Passing(c.offers(check), fit.Every), func(node *snapshot.Node) bool {
+		return c.karpenterObjects(check, node) != nil || c.hindrance(check, node) != nil
+	})
+	if node := fit.Likeliest(offers); node != nil {
+		return node, fmt.Sprintf("%s can launch %s", node.Pool.Autoscaler, node.Name)
+	}
+	signal := c.Snapshot.Signals[pod.UID]
+	if signal.Kind == snapshot.Launching && c.Snapshot.Now.Sub(signal.Time) < launchTime && (len(c.Snapshot.Pools) == 0 || c.anyUnderWay()) {
+		return nil, fmt.Sprintf("%s says: %s", signal.From, signal.Text)
+	}
+	return nil, ""
+}
+
+// overruled reports whether the scheduler has long refused a pod that seems to have fitted for as long.
+// It tries each Pending pod at least every five minutes.
+func (c *Cluster) overruled(pod *snapshot.Pod, fitting []*snapshot.Node) bool {
+	const retried = 6 * time.Minute
+	return c.waited(pod) > retried && slices.ContainsFunc(fitting, func(node *snapshot.Node) bool {
+		return c.Snapshot.Now.Sub(node.CreationTimestamp.Time) > retried
+	})
+}
+
+func (c *Cluster) waited(pod *snapshot.Pod) time.Duration {
+	if pod.CreationTimestamp.IsZero() {
+		return 0
+	}
+	return c.Snapshot.Now.Sub(pod.CreationTimestamp.Time)
+}
+
+func schedulerRefused(pod *snapshot.Pod) bool {
+	return snapshot.PodCondition(pod.Pod, corev1.PodScheduled).Status == corev1.ConditionFalse
+}
+
+func isPlaceholder(pod *snapshot.Pod) bool { return pod.Labels[marks.PlaceholderFor] != "" }

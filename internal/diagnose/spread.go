@@ -1,0 +1,133 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+// spread is the cause where a hard spread is all that keeps the pod off some node.
+func (b *blocked) spread() *Problem {
+	if len(b.eligible) > 0 && len(b.check.Passing(b.eligible, fit.SpreadLabel)) == 0 {
+		key := b.check.Obstacles(b.eligible[0], fit.SpreadLabel)[0].Key
+		p := problem(v1alpha1.ReasonNotEnoughDomains, "its hard spread divides by %s, a label that no node it could use has", key)
+		p.Key = key
+		return p
+	}
+	for _, node := range b.check.Passing(b.nodes, fit.Every&^fit.Spread) {
+		for _, spread := range b.check.Spreads() {
+			if !spread.Admits(node.Labels[spread.TopologyKey], spread.Least) {
+				if p := b.schedulersSpread(spread); p != nil {
+					return p
+				}
+			}
+		}
+		if node.Offer != nil {
+			if view := b.karpenterObjects(b.check, node); view != nil {
+				return b.karpentersSpread(view)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *blocked) schedulersSpread(spread *fit.SpreadCount) *Problem {
+	if spread.LacksDomains() {
+		return b.tooFewDomains(spread, len(spread.Counts))
+	}
+	usable := b.usableDomains(spread)
+	var unreachable []string
+	for _, domain := range slices.Sorted(maps.Keys(spread.Counts)) {
+		if spread.Counts[domain] > spread.Least {
+			continue
+		}
+		if usable[domain] {
+			// The emptiest domain would take the pod if it had room, which is another cause.
+			return nil
+		}
+		unreachable = append(unreachable, domain)
+	}
+	if len(usable) < int(ptr.Deref(spread.MinDomains, 0)) {
+		return b.tooFewDomains(spread, len(usable))
+	}
+	p := b.unreachable(spread, unreachable, spread.Least, "")
+	for _, domain := range p.Distribution.Domains {
+		if domain.Note != "" {
+			p.because(fmt.Sprintf("%s is counted, but is %s", domain.Name, domain.Note))
+		}
+	}
+	// Every unreachable domain has to go, not only the emptiest.
+	p.Unreachable = slices.DeleteFunc(slices.Sorted(maps.Keys(spread.Counts)), func(d string) bool { return usable[d] })
+	return p
+}
+
+func (b *blocked) karpentersSpread(view *fit.KarpenterSpread) *Problem {
+	usable := b.usableDomains(view.SpreadCount)
+	if len(usable) < int(ptr.Deref(view.MinDomains, 0)) {
+		return b.tooFewDomains(view.SpreadCount, len(usable))
+	}
+	var unreachable, evidence []string
+	for _, domain := range slices.Sorted(maps.Keys(view.Offered)) {
+		if !usable[domain] {
+			unreachable = append(unreachable, domain)
+			evidence = append(evidence, fmt.Sprintf("%s is counted for %s, which has no node there that the pod can use", domain, poolNames(view.Offered[domain])))
+		}
+	}
+	if len(unreachable) == 0 && len(view.Unbounded) == 0 {
+		return nil
+	}
+	named := unreachable
+	if len(named) == 0 {
+		named = []string{"another " + view.Key.Noun()}
+		evidence = []string{fmt.Sprintf("%s may launch in any %s, and Karpenter has launched nothing for the pod; no object names the one it counts",
+			poolNames(view.Unbounded), view.Key.Noun())}
+	}
+	p := b.unreachable(view.SpreadCount, named, 0, "for Karpenter, ").because(evidence...).
+		because("Karpenter counts the domains of every NodePool, even of those that the pod's nodeSelector rules out")
+	p.Unreachable = unreachable
+	return p
+}
+
+func (b *blocked) unreachable(spread *fit.SpreadCount, domains []string, least int, whose string) *Problem {
+	if spread.Key == topology.Node {
+		domains = b.nodeNames(domains)
+	}
+	p := problem(v1alpha1.ReasonUnreachableDomain, "%sits hard spread by %s counts %s, which the pod can never use, so no %s may hold more than %s",
+		whose, spread.Key.Name(), words.List(domains), spread.Key.Noun(), words.Count(least+int(spread.MaxSkew), "pod"))
+	p.Key, p.Spread, p.Distribution = spread.Key, spread, b.picture(b.state, b.check, spread.Key, b.offers)
+	return p
+}
+
+func (b *blocked) tooFewDomains(spread *fit.SpreadCount, domains int) *Problem {
+	p := problem(v1alpha1.ReasonNotEnoughDomains, "its hard spread has minDomains %d and can use %s, so none may hold more than %s",
+		ptr.Deref(spread.MinDomains, 1), words.Count(domains, spread.Key.Noun()), words.Count(int(spread.MaxSkew), "pod"))
+	p.Key, p.Spread, p.Distribution = spread.Key, spread, b.picture(b.state, b.check, spread.Key, b.offers)
+	return p
+}
+
+// usableDomains are those with a node, real or on offer, that the pod could have if it were empty.
+func (b *blocked) usableDomains(spread *fit.SpreadCount) map[string]bool {
+	usable := map[string]bool{}
+	for _, node := range b.check.Passing(b.eligible, fit.SpreadLabel) {
+		if b.largeEnough(node) {
+			usable[node.Labels[spread.TopologyKey]] = true
+		}
+	}
+	return usable
+}
+
+func poolNames(pools []*snapshot.Pool) string {
+	names := make([]string, len(pools))
+	for i, pool := range pools {
+		names[i] = pool.Ref.String()
+	}
+	return words.List(names)
+}

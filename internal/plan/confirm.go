@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// Departure is a pod that is about to be evicted, with the pod that holds its new place.
+type Departure struct {
+	Pod *snapshot.Pod
+	// Holder is its replacement or a placeholder. It is nil for an old pod of a deadlocked rollout.
+	Holder *snapshot.Pod
+	// For is the Pending pod that is to take its place, if that still waits.
+	For *snapshot.Pod
+}
+
+// Confirm simulates a round's evictions on the cluster as it is now, with each successor where it really
+// landed, and says why they must not go ahead; it is empty if they may. With mustHelp they also have
+// to serve their purpose, and without it only to do no harm.
+func Confirm(c *diagnose.Cluster, subject *snapshot.Workload, departures []Departure, mustHelp bool) string {
+	p := newPlanner(c, subject)
+	// Start from how things stood before the round.
+	pods := make([]*snapshot.Pod, len(departures))
+	for i, d := range departures {
+		pods[i] = d.Pod
+		if d.Holder != nil {
+			p.state.Unbind(d.Holder)
+		}
+		if d.Pod.Detached() {
+			pods[i] = attached(d.Pod)
+			p.state.Unbind(d.Pod)
+			p.state.Bind(pods[i], d.Pod.Node)
+		}
+	}
+	for i, d := range departures {
+		if why := p.confirmOne(pods[i], d, mustHelp); why != "" {
+			return why
+		}
+	}
+	last := departures[len(departures)-1]
+	if last.For == nil || !mustHelp {
+		return ""
+	}
+	leaving := slices.DeleteFunc(slices.Clone(p.state.PodsOn(last.Pod.Node)), func(pod *snapshot.Pod) bool { return !pod.Leaving(c.Snapshot.Now) })
+	if len(p.state.Without(leaving...).Check(last.For).Passing(c.Snapshot.Nodes, fit.Every)) == 0 {
+		return fmt.Sprintf("%s would still have no place", last.For.Name)
+	}
+	return ""
+}
+
+func (p *planner) confirmOne(pod *snapshot.Pod, d Departure, mustHelp bool) string {
+	w := pod.Workload
+	if mark := Protection(pod.Pod, p.Snapshot.Now); mark != "" {
+		return fmt.Sprintf("%s has been marked %s", pod.Name, mark)
+	}
+	if !d.Pod.Detached() {
+		// Nothing stands in for this pod, so all that was true when the step was planned must still be.
+		why := p.immobile(d.Pod)
+		if d.Holder == nil {
+			why = p.deadlockHolds(d)
+		}
+		if why != "" {
+			return why
+		}
+	}
+	if d.Holder == nil {
+		p.state.Unbind(pod)
+		return ""
+	}
+	j := p.judge(p.state, pod, rules.Measure(p.state, w, p.Wishes(w)))
+	to := d.Holder.Node
+	change, harmless := j.change(to)
+	if !harmless || !j.admits(to) {
+		return fmt.Sprintf("its new place on %s would break a rule, or is no longer usable", to.Name)
+	}
+	if mustHelp && w == p.subject && !change.improves() {
+		return fmt.Sprintf("its new place on %s is no better than the old one", to.Name)
+	}
+	p.state.Unbind(pod)
+	p.state.Bind(j.successor, to)
+	return ""
+}
+
+func (p *planner) deadlockHolds(d Departure) string {
+	deadlocked := func(q *diagnose.Problem) bool { return q.Reason == v1alpha1.ReasonRolloutDeadlock }
+	if d.For == nil || !slices.ContainsFunc(p.Problems(p.subject), deadlocked) {
+		return "the rollout is no longer deadlocked"
+	}
+	return p.mayNotEvict(d.Pod)
+}
+
+func attached(pod *snapshot.Pod) *snapshot.Pod {
+	return pod.Variant(func(p *corev1.Pod) {
+		marks.Label(p, hashLabel, p.Annotations[marks.DetachedHash])
+		delete(p.Annotations, marks.DetachedHash)
+	})
+}

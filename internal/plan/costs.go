@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// DeletionCosts gives the pod-deletion-cost for each of a Deployment's pods that keeps a scale-down balanced,
+// or nil where costs are to be left alone.
+//
+// A ReplicaSet sorts its pods once, knows nothing of zones, and deletes the cheapest. So the n-th
+// replica of each domain costs -n: whatever number is kept, the domains then differ by one at most.
+// The values stay small because Karpenter takes a node for empty if its pods cost very little.
+func DeletionCosts(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]int64 {
+	if w.Deployment == nil || w.Unsettled() != "" || slices.ContainsFunc(w.Pods, costsAreTaken) {
+		return nil
+	}
+	standings := rules.Measure(c.Now, w, c.Wishes(w))
+	if len(standings) == 0 {
+		return nil
+	}
+	// The strictest, coarsest rule sets the ranks, and the others order the replicas within its domains.
+	slices.SortStableFunc(standings, func(a, b *rules.Standing) int {
+		last := func(s *rules.Standing) int {
+			return map[bool]int{true: 1}[s.Source == rules.MinOnDemand || s.Key == topology.Node]
+		}
+		return cmp.Or(last(a)-last(b), map[bool]int{true: 1}[a.Soft]-map[bool]int{true: 1}[b.Soft], len(a.Counts)-len(b.Counts))
+	})
+	primary, secondary := standings[0].Key, topology.Node
+	if len(standings) > 1 && standings[1].Key != primary {
+		secondary = standings[1].Key
+	}
+	costs := map[*snapshot.Pod]int64{}
+	for _, pods := range groupBy(w.Replicas(), primary) {
+		rank := int64(0)
+		for _, layer := range layers(pods, secondary) {
+			assignRanks(costs, layer, rank)
+			rank += int64(len(layer))
+		}
+	}
+	keepOnDemand(costs, w, standings)
+	return costs
+}
+
+// costsAreTaken reports whether someone else sets the pod's cost, or a repair has it in hand.
+func costsAreTaken(pod *snapshot.Pod) bool {
+	return pod.Annotations[corev1.PodDeletionCost] != pod.Annotations[marks.CostSet] || pod.Labels[marks.HeldBy] != ""
+}
+
+func groupBy(pods []*snapshot.Pod, key topology.Key) map[string][]*snapshot.Pod {
+	groups := map[string][]*snapshot.Pod{}
+	for _, pod := range pods {
+		domain, _ := key.Value(pod.Node.Labels)
+		groups[domain] = append(groups[domain], pod)
+	}
+	return groups
+}
+
+// layers deals pods out so that layer n holds the n-th of each domain.
+func layers(pods []*snapshot.Pod, key topology.Key) [][]*snapshot.Pod {
+	var dealt [][]*snapshot.Pod
+	groups := groupBy(pods, key)
+	for _, domain := range slices.Sorted(maps.Keys(groups)) {
+		slices.SortStableFunc(groups[domain], keptLonger)
+		for n, pod := range groups[domain] {
+			if n == len(dealt) {
+				dealt = append(dealt, nil)
+			}
+			dealt[n] = append(dealt[n], pod)
+		}
+	}
+	return dealt
+}
+
+// keptLonger keeps the order that pods already have, and puts new ones last.
+func keptLonger(a, b *snapshot.Pod) int {
+	unranked := func(pod *snapshot.Pod) int { return map[bool]int{true: 1}[pod.Annotations[marks.CostSet] == ""] }
+	return cmp.Or(unranked(a)-unranked(b), cmp.Compare(DeletionCost(b.Pod), DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+}
+
+// assignRanks gives a layer the ranks after first. A pod keeps the one it has where it can, which saves a write.
+func assignRanks(costs map[*snapshot.Pod]int64, layer []*snapshot.Pod, first int64) {
+	slices.SortStableFunc(layer, keptLonger)
+	taken := map[int64]bool{}
+	rest := slices.DeleteFunc(slices.Clone(layer), func(pod *snapshot.Pod) bool {
+		rank := -DeletionCost(pod.Pod)
+		keeps := rank > first && rank <= first+int64(len(layer)) && !taken[rank]
+		if keeps {
+			costs[pod], taken[rank] = -rank, true
+		}
+		return keeps
+	})
+	rank := first
+	for _, pod := range rest {
+		for rank++; taken[rank]; rank++ {
+		}
+		costs[pod] = -rank
+	}
+}
+
+// keepOnDemand puts the replicas that min-on-demand rests on above all others.
+func keepOnDemand(costs map[*snapshot.Pod]int64, w *snapshot.Workload, standings []*rules.Standing) {
+	i := slices.IndexFunc(standings, func(s *rules.Standing) bool { return s.Source == rules.MinOnDemand })
+	if i < 0 {
+		return
+	}
+	onDemand := groupBy(w.Replicas(), topology.CapacityType)[topology.OnDemand]
+	slices.SortStableFunc(onDemand, func(a, b *snapshot.Pod) int {
+		return cmp.Or(cmp.Compare(max(DeletionCost(b.Pod), 0), max(DeletionCost(a.Pod), 0)), cmp.Compare(costs[b], costs[a]))
+	})
+	for _, pod := range onDemand[:min(len(onDemand), standings[i].Wanted)] {
+		costs[pod] = 1
+	}
+}

@@ -1,0 +1,98 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// breakDeadlock evicts one old pod a round, each time the new revision's next pod has nowhere else to go.
+func (p *planner) breakDeadlock(stuck *diagnose.Problem) {
+	w := p.subject
+	old := slices.DeleteFunc(p.state.Replicas(w), func(pod *snapshot.Pod) bool { return !w.Outdated(pod) })
+	// A pod that is not Ready costs nothing to lose.
+	slices.SortStableFunc(old, func(a, b *snapshot.Pod) int {
+		if ready := snapshot.IsReady(a.Pod); ready != snapshot.IsReady(b.Pod) {
+			return map[bool]int{true: 1, false: -1}[ready]
+		}
+		return cheaper(a, b)
+	})
+	waiting := stuck.Pods[0]
+	for placed := len(p.state.Replicas(w)) - len(old); placed < w.Desired() && len(old) > 0 && p.wantsMore(); placed++ {
+		next := waiting
+		if p.round > 0 {
+			next = waiting.Variant(func(pod *corev1.Pod) { pod.Name, pod.UID = fmt.Sprintf("%s-%d", pod.Name, placed), "" })
+		}
+		gone := old[0]
+		if p.state.Land(next, false) == nil {
+			if gone = p.evictFor(next, old); gone == nil {
+				return
+			}
+		}
+		p.state.Unbind(gone)
+		old = slices.DeleteFunc(old, func(pod *snapshot.Pod) bool { return pod == gone })
+	}
+}
+
+// evictFor adds the eviction of an old pod that gives the next one a place, and binds that one there.
+func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Pod {
+	var obstacles []string
+	for _, pod := range old {
+		opened := p.state.Without(pod).Check(next).Passing(p.Snapshot.Nodes, fit.Every)
+		if len(opened) == 0 {
+			continue
+		}
+		if why := p.mayNotEvict(pod); why != "" {
+			obstacles = append(obstacles, why)
+			continue
+		}
+		// The old ReplicaSet makes another pod at once, which must not win the place back.
+		keepOff := &v1alpha1.Placement{}
+		for _, node := range opened {
+			keepOff.AvoidNodes = append(keepOff.AvoidNodes, node.Name)
+		}
+		step := v1alpha1.Step{
+			Action: v1alpha1.ActionEvictPod, Target: pod.Ref(), Reason: v1alpha1.ReasonRolloutDeadlock,
+			Workload: &pod.Workload.Reference, Node: pod.Node.Name, Placement: keepOff,
+			Description: fmt.Sprintf("evict the old pod %s from %s, and wait until the new revision is available in its place", pod.Name, pod.Node.Name),
+		}
+		if next.UID != "" {
+			step.MakesRoomFor = new(next.Ref())
+		}
+		p.add(step)
+		p.endRound()
+		p.state.Bind(next, p.state.Roomiest(opened))
+		return pod
+	}
+	if len(obstacles) == 0 {
+		obstacles = []string{"more than one old pod would have to stop at once"}
+	}
+	p.obstruct(obstacles...)
+	return nil
+}
+
+func (p *planner) mayNotEvict(pod *snapshot.Pod) string {
+	w := pod.Workload
+	if why := p.untouchable(pod); why != "" {
+		return why
+	}
+	if w.Deployment.Spec.Paused {
+		return fmt.Sprintf("the rollout of %s is paused", w)
+	}
+	if !snapshot.IsReady(pod.Pod) {
+		return ""
+	}
+	if _, unavailable := w.Surge(); p.Available(w) < w.Desired()-unavailable {
+		return fmt.Sprintf("%s already has fewer available replicas than its strategy allows", w)
+	}
+	if why := p.cannotSpare(pod); why != "" {
+		return fmt.Sprintf("no old pod of %s is evicted: %s", w, why)
+	}
+	return ""
+}

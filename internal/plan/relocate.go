@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
+)
+
+// aim is what a relocation is for.
+type aim struct {
+	// improve demands that the workload's rules hold better afterwards, and not only no worse.
+	improve bool
+	// launch looks at the nodes that an autoscaler could launch, in place of those that exist.
+	launch bool
+}
+
+// search identifies a look for another node.
+type search struct {
+	workload *snapshot.Workload
+	launch   bool
+}
+
+// relocation is one pod's way to another node.
+type relocation struct {
+	pod, successor *snapshot.Pod
+	from, to       *snapshot.Node
+	placement      *v1alpha1.Placement
+	change         change
+	// surge is set where the successor starts before the pod stops.
+	surge bool
+}
+
+// relocate finds where a pod should go and the steering that gets it there, or says why there is nowhere.
+// during is the cluster as the scheduler would see it: with the pods still there that this round has yet to evict.
+func (p *planner) relocate(state, during *fit.State, pod *snapshot.Pod, standings []*rules.Standing, a aim) (*relocation, string) {
+	if why := p.homeless[search{pod.Workload, a.launch}]; why != "" {
+		return nil, why
+	}
+	j := p.judge(state, pod, standings)
+	r := &relocation{pod: pod, successor: j.successor, from: j.from, surge: p.runsOnce(pod) == ""}
+	during = during.Without(pod)
+	if r.surge {
+		during.Bind(detached(pod), j.from)
+	}
+	candidates := state.Nodes()
+	if a.launch {
+		candidates = j.final.Launchable(j.keys()...)
+	}
+	best := r.bestOf(j, during.Check(j.successor), candidates, a)
+	if len(best) == 0 {
+		return nil, p.nowhere(j, during, candidates, a)
+	}
+	if why := p.steer(r, j, during, best, a.launch); why != "" {
+		return nil, why
+	}
+	return r, ""
+}
+
+// detached gives the pod as it is while its replacement starts.
+func detached(pod *snapshot.Pod) *snapshot.Pod {
+	return pod.Variant(func(p *corev1.Pod) {
+		marks.Annotate(p, marks.DetachedHash, p.Labels[hashLabel])
+		delete(p.Labels, hashLabel)
+	})
+}
+
+// bestOf lists the nodes that do the most good.
+func (r *relocation) bestOf(j *judge, during *fit.Check, candidates []*snapshot.Node, a aim) []*snapshot.Node {
+	var best []*snapshot.Node
+	for _, node := range candidates {
+		// Steering narrows what a spread counts, so that rule is checked once the steering is known.
+		if !during.Passes(node, fit.Every&^fit.Spread) {
+			continue
+		}
+		c, ok := j.change(node)
+		if !ok || a.improve && !c.improves() || best != nil && c.compare(r.change) > 0 || !j.admits(node) {
+			continue
+		}
+		if c.compare(r.change) != 0 {
+			best = nil
+		}
+		best, r.change = append(best, node), c
+	}
+	return best
+}
+
+// steer works out the placement that leaves the scheduler only the best nodes, and proves that it leaves one.
+func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snapshot.Node, launch bool) string {
+	// A placeholder stands in for a pod that cannot run twice, and has only its size and its node affinity.
+	inTheRunning := fit.Every &^ fit.Spread
+	if !r.surge {
+		inTheRunning = fit.Fixed | fit.Room
+	}
+	check := during.Check(r.successor)
+	isBest := map[*snapshot.Node]bool{}
+	for _, node := range best {
+		isBest[node] = true
+	}
+	others := check.Passing(during.Nodes(), inTheRunning)
+	if launch {
+		others = append(others, slices.DeleteFunc(check.Passing(check.Offers(j.keys()...), inTheRunning), func(node *snapshot.Node) bool {
+			c, ok := j.change(node)
+			return ok && c.compare(r.change) <= 0 && j.admits(node)
+		})...)
+	}
+	others = slices.DeleteFunc(others, func(node *snapshot.Node) bool { return isBest[node] || node == r.from })
+	r.placement = placement(j.keys(), best, append(others, r.from))
+	r.placement.MayLaunch = launch
+	if launch {
+		if why := p.anchor(r, during); why != "" {
+			return why
+		}
+	}
+
+	steered := during.Check(r.successor.Variant(func(pod *corev1.Pod) { steer.Require(pod, r.placement, "simulated") }))
+	fitting := steered.Passing(best, fit.Every)
+	if launch {
+		r.to = fit.Likeliest(slices.DeleteFunc(fitting, func(node *snapshot.Node) bool { return steered.KarpenterObjects(node) != nil }))
+	} else {
+		r.to = during.Roomiest(fitting)
+	}
+	if r.to == nil {
+		return fmt.Sprintf("a replacement for %s could not start while that pod still counts in its spread", r.pod.Name)
+	}
+	if r.to.Offer == nil {
+		r.placement.ExpectedNode = r.to.Name
+	}
+	if launch && r.surge {
+		// With no node to fit, the scheduler preempts before any autoscaler is asked.
+		open := slices.DeleteFunc(slices.Clone(during.Nodes()), func(node *snapshot.Node) bool { return node == r.from })
+		if victim := steered.Victim(open); victim != nil {
+			return fmt.Sprintf("a replacement for %s would preempt %s/%s before a node is launched for it", r.pod.Name, victim.Namespace, victim.Name)
+		}
+	}
+	return ""
+}
+
+// nowhere says why no candidate will do.
+func (p *planner) nowhere(j *judge, during *fit.State, candidates []*snapshot.Node, a aim) string {
+	w := j.pod.Workload
+	useful := slices.DeleteFunc(slices.Clone(candidates), func(node *snapshot.Node) bool {
+		c, ok := j.change(node)
+		return node == j.from || !ok || a.improve && !c.improves()
+	})
+	if len(useful) == 0 && !a.launch {
+		// The nodes that the pod cannot reach are in no rule's count, and are the ones to tell of.
+		useful = slices.DeleteFunc(slices.Clone(candidates), func(node *snapshot.Node) bool { return j.final.Passes(node, fit.Fixed) })
+	}
+	var why string
+	switch causes := during.Check(j.successor).Tally(useful, fit.Every); {
+	case a.launch:
+		why = fmt.Sprintf("no autoscaler can launch a node for a pod of %s", w)
+	case len(causes) > 0:
+		why = fmt.Sprintf("a pod of %s has nowhere to go (%s)", w, strings.Join(causes, "; "))
+	case len(useful) > 0:
+		why = fmt.Sprintf("a pod of %s has nowhere to go: the nodes with room owe it to a DaemonSet, or a rule would break", w)
+	case len(candidates) == 1:
+		why = fmt.Sprintf("a pod of %s has nowhere to go: there is no other node", w)
+	default:
+		why = fmt.Sprintf("no other node would leave %s better placed", w)
+	}
+	if len(j.standings) == 0 && w.Deployment != nil && len(j.dependents) == 0 {
+		p.homeless[search{w, a.launch}] = why
+	}
+	return why
+}
+
+// apply carries a relocation out on a state.
+func (r *relocation) apply(state *fit.State) {
+	state.Unbind(r.pod)
+	state.Bind(r.successor, r.to)
+}
+
+// steps words a relocation as steps.
+func (r *relocation) steps(reason v1alpha1.Reason) []v1alpha1.Step {
+	step := v1alpha1.Step{
+		Action: v1alpha1.ActionMovePod, Target: r.pod.Ref(), Reason: reason,
+		Workload: &r.pod.Workload.Reference, Node: r.from.Name, Placement: r.placement,
+		Description: fmt.Sprintf("move %s from %s to %s, replacement first", r.pod.Name, r.from.Name, r.to.Name),
+	}
+	if r.surge {
+		return []v1alpha1.Step{step}
+	}
+	reserve := step
+	reserve.Action, reserve.Target = v1alpha1.ActionReserveCapacity, r.pod.Workload.Reference
+	reserve.Description = fmt.Sprintf("reserve a place for %s on %s", r.pod.Name, r.to.Name)
+	step.Action = v1alpha1.ActionEvictPod
+	step.Description = fmt.Sprintf("evict %s from %s, as it cannot run twice", r.pod.Name, r.from.Name)
+	return []v1alpha1.Step{reserve, step}
+}

@@ -1,0 +1,116 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+const annotationPrefix = "elbowroom.dev/"
+
+// Wishes is what a workload's annotations, and the defaults behind them, ask for.
+type Wishes struct {
+	Spread        []Spread
+	MinOnDemand   Share
+	Ignore        []v1alpha1.Reason
+	AllowDowntime bool
+	// OptedIn and OptedOut are never both set.
+	OptedIn, OptedOut bool
+	// Mistakes each name an annotation, where it stands, the wrong part and the accepted forms.
+	Mistakes []string
+}
+
+// Diverse reports whether an annotation or a default asks for some placement.
+func (w Wishes) Diverse() bool { return len(w.Spread) > 0 || w.MinOnDemand.Amount > 0 }
+
+// layer is one place where annotations may stand.
+type layer struct {
+	name        string
+	annotations map[string]string
+	// own layers are the workload's, where an opt-out beats a nearer opt-in.
+	own bool
+}
+
+// WishesOf reads the annotations of a workload and its namespace.
+func (p Policy) WishesOf(w *snapshot.Workload, namespace *corev1.Namespace) Wishes {
+	var layers []layer
+	if w.Template != nil {
+		layers = append(layers, layer{"the pod template", w.Template.Annotations, true})
+	} else if len(w.Pods) > 0 {
+		layers = append(layers, layer{"the pods", known(w.Pods[0].Annotations), true})
+	}
+	if w.Meta != nil && w.Kind != snapshot.KindPod {
+		layers = append(layers, layer{"the " + w.Kind, w.Meta.Annotations, true})
+	}
+	layers = append(layers, layer{"Namespace " + namespace.Name, namespace.Annotations, false})
+
+	wishes := Wishes{Spread: p.defaultSpread}
+	asked := map[string]bool{}
+	for _, l := range slices.Backward(layers) {
+		for _, key := range slices.Sorted(maps.Keys(l.annotations)) {
+			if !strings.HasPrefix(key, annotationPrefix) {
+				continue
+			}
+			if err := wishes.read(key, l.annotations[key]); err != nil {
+				wishes.Mistakes = append(wishes.Mistakes, fmt.Sprintf("%s on %s: %v", key, l.name, err))
+			}
+			asked[key] = true
+		}
+	}
+	wishes.OptedOut = wishes.OptedOut || slices.ContainsFunc(layers, func(l layer) bool { return l.own && OptsOut(l.annotations) })
+	wishes.OptedIn = !wishes.OptedOut &&
+		(wishes.OptedIn || asked[v1alpha1.AnnotationSpread] && len(wishes.Spread) > 0 || wishes.MinOnDemand.Amount > 0)
+	return wishes
+}
+
+// read replaces what a farther layer said. A value that is wrong asks for nothing.
+func (w *Wishes) read(key, value string) (err error) {
+	switch key {
+	case v1alpha1.AnnotationSpread:
+		w.Spread, err = ParseSpread(value)
+	case v1alpha1.AnnotationMinOnDemand:
+		w.MinOnDemand, err = parseShare(value)
+	case v1alpha1.AnnotationIgnore:
+		w.Ignore, err = parseReasons(value)
+	case v1alpha1.AnnotationAllowDowntime:
+		w.AllowDowntime, err = parseSwitch(value)
+	case v1alpha1.AnnotationRepair:
+		w.OptedIn, err = parseSwitch(value)
+		w.OptedOut = !w.OptedIn
+	case snapshot.AnnotationTemplateDigest, snapshot.AnnotationReplicasUnset:
+	default:
+		err = errors.New("no such annotation: the names are " + strings.Join(annotationNames(), ", "))
+	}
+	return err
+}
+
+// OptsOut reports whether annotations forbid repairs. A value that cannot be read does, since it may have meant to.
+func OptsOut(annotations map[string]string) bool {
+	value, set := annotations[v1alpha1.AnnotationRepair]
+	if !set {
+		return false
+	}
+	on, _ := parseSwitch(value)
+	return !on
+}
+
+func annotationNames() []string {
+	return []string{
+		v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand, v1alpha1.AnnotationRepair,
+		v1alpha1.AnnotationIgnore, v1alpha1.AnnotationAllowDowntime,
+	}
+}
+
+// known leaves out Elbowroom's own marks, which pods carry beside their owners' annotations.
+func known(annotations map[string]string) map[string]string {
+	kept := maps.Clone(annotations)
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(annotationNames(), key) })
+	return kept
+}

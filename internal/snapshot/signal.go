@@ -1,0 +1,59 @@
+package snapshot
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// SignalKind classifies an autoscaler's event.
+type SignalKind int
+
+// The kinds of signal. Every kind after Launching means that no node is on its way.
+const (
+	Launching SignalKind = iota + 1
+	Declined
+	DeclinedTooLarge
+	DeclinedLabels
+	DeclinedLimit
+	DeclinedNoCapacity
+)
+
+// Signal is what an autoscaler said about a pod. It confirms a cause, or settles one where offers are guesses.
+type Signal struct {
+	From Autoscaler
+	Kind SignalKind
+	Text string
+	Time time.Time
+}
+
+// Declines reports whether the autoscaler said that it brings no node.
+func (s Signal) Declines() bool { return s.Kind > Launching }
+
+// EventTime gives when an event last occurred, whichever of its fields says so.
+func EventTime(event *corev1.Event) time.Time {
+	latest := event.CreationTimestamp.Time
+	times := []time.Time{event.LastTimestamp.Time, event.EventTime.Time}
+	if event.Series != nil {
+		times = append(times, event.Series.LastObservedTime.Time)
+	}
+	for _, t := range times {
+		if t.After(latest) {
+			latest = t
+		}
+	}
+	return latest
+}
+
+// LatestSignals keeps the latest event on each pod to which classify gives a kind.
+func LatestSignals(events []*corev1.Event, from Autoscaler, classify func(*corev1.Event) SignalKind) map[types.UID]Signal {
+	signals := map[types.UID]Signal{}
+	for _, event := range Sorted(events) {
+		kind, pod, at := classify(event), event.InvolvedObject, EventTime(event)
+		if kind != 0 && pod.Kind == KindPod && pod.UID != "" && !at.Before(signals[pod.UID].Time) {
+			signals[pod.UID] = Signal{From: from, Kind: kind, Text: event.Message, Time: at}
+		}
+	}
+	return signals
+}
