@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/exposure"
@@ -97,9 +96,8 @@ func (p *page) outages(key topology.Key, all []exposure.Outage, unknown bool) {
 	case len(outages) == 0:
 		p.line(2, span{green, fmt.Sprintf("Any %s: none", key.Noun())})
 	}
-	title := strings.ToUpper(key.Noun()[:1]) + key.Noun()[1:]
 	for _, outage := range outages[:min(len(outages), maxOutages)] {
-		p.line(2, span{normal, fmt.Sprintf("%s %s: ", title, outage.Name)},
+		p.line(2, span{normal, fmt.Sprintf("%s %s: ", capitalised(key.Noun()), outage.Name)},
 			span{yellow, words.Count(len(outage.Replicated)+len(outage.SingleReplica), "workload")})
 		p.casualties("with several replicas", outage.Replicated)
 		p.casualties("with a single replica", outage.SingleReplica)

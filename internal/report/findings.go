@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -62,8 +63,10 @@ func (d Diagnosis) summary(subjects int) span {
 	}
 	var parts []string
 	for _, severity := range []finding.Severity{finding.Critical, finding.Warning, finding.Info} {
-		if counts[severity] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[severity], severity))
+		if n := counts[severity]; n > 1 && severity == finding.Warning {
+			parts = append(parts, words.Count(n, string(severity)))
+		} else if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, severity))
 		}
 	}
 	total := words.Count(len(d.Findings), "finding")
@@ -196,19 +199,28 @@ func consent(repair finding.Repair) string {
 }
 
 func (p *page) patches(findings []finding.Finding) {
-	seen := map[string]bool{}
+	var patches []finding.Patch
 	for _, f := range findings {
 		for _, patch := range f.Patches {
-			if command := PatchCommand(patch, p.KubectlFlags...); !seen[command] {
-				seen[command] = true
-				p.patch(patch, command)
+			same := func(other finding.Patch) bool {
+				return other.Target == patch.Target && bytes.Equal(other.Patch, patch.Patch)
+			}
+			if !slices.ContainsFunc(patches, same) {
+				patches = append(patches, patch)
 			}
 		}
 	}
+	for i, patch := range patches {
+		title := "Lasting fix"
+		if len(patches) > 1 {
+			title += fmt.Sprintf(" %d of %d", i+1, len(patches))
+		}
+		p.line(2, span{bold, title})
+		p.patch(patch)
+	}
 }
 
-func (p *page) patch(patch finding.Patch, command string) {
-	p.line(2, span{bold, "Lasting fix"})
+func (p *page) patch(patch finding.Patch) {
 	p.paragraph(4, "", span{normal, sentence(patch.Description)})
 	// A patch that is not JSON still shows, in the command.
 	if text, err := toYAML(patch.Patch); err == nil {
@@ -218,7 +230,7 @@ func (p *page) patch(patch finding.Patch, command string) {
 		}
 	}
 	p.line(4, span{normal, "Or apply it now:"})
-	p.line(6, span{cyan, command})
+	p.line(6, span{cyan, PatchCommand(patch, p.KubectlFlags...)})
 	p.blank()
 }
 

@@ -98,13 +98,15 @@ func padded(text string, columns int) string {
 	return text + strings.Repeat(" ", max(0, columns-width(text)))
 }
 
-// sentence gives a phrase its full stop. Its first letter stays, since it may begin a name.
-func sentence(phrase string) string {
-	if last, _ := utf8.DecodeLastRuneInString(phrase); phrase == "" || strings.ContainsRune(".!?:", last) || unicode.IsSpace(last) {
-		return phrase
+func capitalised(text string) string {
+	if first, size := utf8.DecodeRuneInString(text); unicode.IsLower(first) {
+		return string(unicode.ToUpper(first)) + text[size:]
 	}
-	return phrase + "."
+	return text
 }
+
+// sentence is for a phrase that begins with a word, not with a name.
+func sentence(phrase string) string { return strings.TrimSuffix(capitalised(phrase), ".") + "." }
 
 // located names an object with its namespace, if it has one.
 func located(ref v1alpha1.Reference) string {
