@@ -43,7 +43,9 @@ func (c *Check) findWelcoming() {
 		return
 	}
 	matchesAll := func(other *snapshot.Pod) bool {
-		return !slices.ContainsFunc(n.wanted, func(term corev1.PodAffinityTerm) bool { return !c.state.TermMatches(&term, c.Pod, other) })
+		return !slices.ContainsFunc(n.wanted, func(term corev1.PodAffinityTerm) bool {
+			return !c.looksIn(&term, other.Namespace) || !Selects(TermSelector(&term, c.Pod), other.Labels)
+		})
 	}
 	n.welcoming = map[label]bool{}
 	for other, node := range c.state.Selected(TermSelector(&n.wanted[0], c.Pod)) {
@@ -62,11 +64,18 @@ func (c *Check) findWelcoming() {
 func (c *Check) findAvoided() {
 	for _, term := range snapshot.RequiredAntiAffinity(&c.Pod.Spec) {
 		for other, node := range c.state.Selected(TermSelector(&term, c.Pod)) {
-			if c.state.termCovers(&term, c.Pod, other.Namespace) {
+			if c.looksIn(&term, other.Namespace) {
 				c.neighbours.avoided.add(term.TopologyKey, other, node)
 			}
 		}
 	}
+}
+
+// looksIn reports whether the scheduler applies one of the pod's own terms to a namespace.
+// It also tries their namespaceSelector on no labels at all, so one made only of NotIn and
+// DoesNotExist covers every namespace. It reads the terms of bound pods as they are written.
+func (c *Check) looksIn(term *corev1.PodAffinityTerm, namespace string) bool {
+	return c.state.termCovers(term, c.Pod, namespace) || Selects(term.NamespaceSelector, nil)
 }
 
 func (c *Check) findRepelling() {
