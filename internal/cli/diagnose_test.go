@@ -142,4 +142,6 @@ func TestExposure(t *testing.T) {
 	h.inventory.Gaps = []snapshot.Gap{{Resource: "nodepools"}, {Resource: "pods", Namespace: "shop"}}
 	h.run("exposure").want(0, "!Could not read")
 	h.run("exposure", "-A").want(2, "Could not read pods", "!NodePools")
+	h.inventory.Nodes, h.inventory.Gaps = nil, []snapshot.Gap{{Resource: "nodes"}}
+	h.run("exposure").want(2, "Per zone: unknown for 2 replicas (nodes not read)", "!no replica is on spot")
 }

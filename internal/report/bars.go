@@ -15,7 +15,7 @@ const (
 	maxRows = 8
 	maxBar  = 24
 	// maxColumn keeps one very long name from pushing every bar off the screen.
-	maxColumn = 48
+	maxColumn = 63
 )
 
 // bars draws replicas per domain. Of many domains it keeps the fullest and the

@@ -30,7 +30,7 @@ func (e Exposure) WriteText(w io.Writer, style Style) error {
 		p.line(0, span{bold, located(workload.Subject)}, span{normal, fmt.Sprintf(": %d of %d Ready", workload.Ready, workload.Desired)})
 		if workload.Ready > 0 {
 			for _, spread := range workload.Spreads {
-				p.spread(spread, workload.Ready)
+				p.spread(spread, workload.Ready, e.whyUnknown(spread.Key))
 			}
 		}
 		p.blank()
@@ -48,9 +48,8 @@ func (e Exposure) WriteText(w io.Writer, style Style) error {
 	return p.writeTo(w)
 }
 
-func (p *page) spread(spread exposure.Spread, ready int) {
-	what := noun(spread.Key)
-	p.line(2, span{normal, "Per " + what + ": "}, verdict(spread, what, ready))
+func (p *page) spread(spread exposure.Spread, ready int, whyUnknown string) {
+	p.line(2, span{normal, "Per " + noun(spread.Key) + ": "}, verdict(spread, ready, whyUnknown))
 	if len(spread.Domains) == 0 && (spread.OnDemand == 0 || spread.Unknown == 0) {
 		return
 	}
@@ -59,29 +58,31 @@ func (p *page) spread(spread exposure.Spread, ready int) {
 		rows = append(rows, finding.Domain{Name: "(on-demand)", Replicas: spread.OnDemand})
 	}
 	if spread.Unknown > 0 {
-		rows = append(rows, finding.Domain{Name: "(" + unlabelled(spread.Key) + ")", Replicas: spread.Unknown})
+		rows = append(rows, finding.Domain{Name: "(" + whyUnknown + ")", Replicas: spread.Unknown})
 	}
 	p.bars(4, rows)
 }
 
-func verdict(spread exposure.Spread, what string, ready int) span {
+func verdict(spread exposure.Spread, ready int, whyUnknown string) span {
 	switch {
 	case len(spread.Domains) > 0 && spread.Left == 0:
 		return span{red, fmt.Sprintf("losing %s leaves none", spread.Domains[0].Name)}
 	case len(spread.Domains) > 0:
 		return span{normal, fmt.Sprintf("losing %s leaves %d of %d", spread.Domains[0].Name, spread.Left, ready)}
 	case spread.Unknown > 0:
-		return span{yellow, fmt.Sprintf("%s unknown for %s (%s)", what, words.Count(spread.Unknown, "replica"), unlabelled(spread.Key))}
+		return span{yellow, fmt.Sprintf("unknown for %s (%s)", words.Count(spread.Unknown, "replica"), whyUnknown)}
 	default:
 		return span{normal, "no replica is on spot"}
 	}
 }
 
-func unlabelled(key string) string {
-	switch key {
-	case topology.Zone.Name():
+func (e Exposure) whyUnknown(key string) string {
+	switch {
+	case slices.ContainsFunc(e.Gaps, func(gap snapshot.Gap) bool { return gap.Resource == "nodes" }):
+		return "nodes not read"
+	case key == topology.Zone.Name():
 		return "no zone label"
-	case topology.SpotPool.Name():
+	case key == topology.SpotPool.Name():
 		return "no instance type label"
 	default:
 		return "no node name"
