@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Remediation is one repair of one workload. Its spec names only the subject:
 // the controller alone works out the steps, and records them before it acts.
@@ -79,11 +82,16 @@ type RemediationStatus struct {
 	Outcome Phase `json:"outcome,omitempty"`
 	// +optional
 	Message string `json:"message,omitempty"`
+	// +optional
+	SubjectUID types.UID `json:"subjectUID,omitempty"`
 	// Revision changes whenever the subject is rolled out, scaled or created again.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// +optional
 	Steps []StepStatus `json:"steps,omitempty"`
+	// EvictedBy names what evicted one of the subject's pods after the repair. If the finding then returns, the repair was undone.
+	// +optional
+	EvictedBy string `json:"evictedBy,omitempty"`
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 	// +listType=map
@@ -118,12 +126,17 @@ type StepStatus struct {
 	State StepState `json:"state"`
 	// +optional
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+	// Since is when the step entered its state.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
 	// Controller is the ReplicaSet or StatefulSet that makes the target's successor.
 	// +optional
 	Controller *Reference `json:"controller,omitempty"`
-	// Revision is the workload's revision when the step began.
+	// Revision and Replicas are the workload's when the step began.
 	// +optional
 	Revision string `json:"revision,omitempty"`
+	// +optional
+	Replicas int `json:"replicas,omitempty"`
 	// Replacement is the target's successor, once it has been seen.
 	// +optional
 	Replacement *Reference `json:"replacement,omitempty"`

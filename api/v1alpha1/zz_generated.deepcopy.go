@@ -321,6 +321,10 @@ func (in *StepStatus) DeepCopyInto(out *StepStatus) {
 		in, out := &in.StartedAt, &out.StartedAt
 		*out = (*in).DeepCopy()
 	}
+	if in.Since != nil {
+		in, out := &in.Since, &out.Since
+		*out = (*in).DeepCopy()
+	}
 	if in.Controller != nil {
 		in, out := &in.Controller, &out.Controller
 		*out = new(Reference)

@@ -145,6 +145,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              evictedBy:
+                description: EvictedBy names what evicted one of the subject's pods
+                  after the repair. If the finding then returns, the repair was undone.
+                type: string
               finishedAt:
                 format: date-time
                 type: string
@@ -360,15 +364,21 @@ spec:
                       - kind
                       - name
                       type: object
+                    replicas:
+                      type: integer
                     revision:
-                      description: Revision is the workload's revision when the step
-                        began.
+                      description: Revision and Replicas are the workload's when the
+                        step began.
                       type: string
                     round:
                       description: Round groups steps that only help together. The
                         controller plans again after each round.
                       format: int32
                       type: integer
+                    since:
+                      description: Since is when the step entered its state.
+                      format: date-time
+                      type: string
                     startedAt:
                       format: date-time
                       type: string
@@ -423,6 +433,12 @@ spec:
                   - target
                   type: object
                 type: array
+              subjectUID:
+                description: |-
+                  UID is a type that holds unique ID values, including UUIDs.  Because we
+                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                  intent and helps make sure that UIDs and names do not get conflated.
+                type: string
             type: object
         required:
         - spec

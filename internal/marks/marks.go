@@ -87,6 +87,18 @@ func Hold(object metav1.Object, id ID, annotations map[string]string) {
 	Label(object, HeldBy, string(id))
 }
 
+// Succeed marks a pod as the successor of another, and holds it like its siblings.
+func Succeed(pod metav1.Object, replaces types.UID, id ID) {
+	Hold(pod, id, PodHolds())
+	Annotate(pod, Replaces, string(replaces))
+}
+
+// Holds reports whether a repair has set this annotation, and will restore it.
+func Holds(object metav1.Object, key string) bool {
+	_, held := saved(object)[key]
+	return held
+}
+
 // Release takes back what Hold did.
 func Release(object metav1.Object) {
 	annotations := object.GetAnnotations()

@@ -123,3 +123,11 @@ func DeploymentName(pod *corev1.Pod) (string, bool) {
 	}
 	return strings.CutSuffix(set.Name, "-"+hash)
 }
+
+// WorkloadOf names a pod's Deployment or StatefulSet without looking up its ReplicaSet, which may be too new for the cache.
+func WorkloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) v1alpha1.Reference {
+	if name, ok := DeploymentName(pod); ok {
+		return v1alpha1.Reference{Kind: KindDeployment, Namespace: pod.Namespace, Name: name}
+	}
+	return v1alpha1.Reference{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+}

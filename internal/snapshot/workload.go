@@ -170,15 +170,24 @@ func (w *Workload) Unsettled() string {
 	}
 }
 
-// Revision changes whenever the workload is rolled out, scaled or created again.
+// Revision changes whenever the workload is rolled out or created again.
 func (w *Workload) Revision() string {
 	if w.Meta == nil {
 		return ""
 	}
-	if w.DaemonSet != nil {
-		return fmt.Sprintf("%s/%d", w.Meta.UID, w.Meta.Generation)
+	rollout := w.Meta.Annotations[AnnotationRevision]
+	if w.StatefulSet != nil {
+		rollout = w.StatefulSet.Status.UpdateRevision
 	}
-	return fmt.Sprintf("%s/%s/%d", w.Meta.UID, w.Meta.Annotations[AnnotationTemplateDigest], w.Desired())
+	return fmt.Sprintf("%s/%s/%s", w.Meta.UID, w.Meta.Annotations[AnnotationTemplateDigest], rollout)
+}
+
+// Incarnation changes with the revision and with the replica count.
+func (w *Workload) Incarnation() string {
+	if w.DaemonSet != nil {
+		return w.Revision()
+	}
+	return fmt.Sprintf("%s/%d", w.Revision(), w.Desired())
 }
 
 // Surge gives how many pods a Deployment's rollout may add, and how many it may take away.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -43,6 +44,13 @@ func Prefer(pod *corev1.Pod, placement *v1alpha1.Placement) {
 	nodes.PreferredDuringSchedulingIgnoredDuringExecution = append(nodes.PreferredDuringSchedulingIgnoredDuringExecution,
 		corev1.PreferredSchedulingTerm{Weight: fullWeight, Preference: term})
 	marks.Annotate(pod, marks.Adjusted, "true")
+}
+
+// Allows reports whether a node is within a placement.
+func Allows(placement *v1alpha1.Placement, node *corev1.Node) bool {
+	term := nodeTerm(placement)
+	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}).Match(node)
+	return matches || isEmpty(term)
 }
 
 func nodeTerm(placement *v1alpha1.Placement) corev1.NodeSelectorTerm {

@@ -1,0 +1,64 @@
+// Command elbowroom-controller finds stuck and badly placed pods in a cluster, and repairs them.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
+	"k8s.io/klog/v2"
+	kubeconfig "sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/controllers"
+	"github.com/elbowroom/elbowroom/internal/report"
+	"github.com/elbowroom/elbowroom/internal/version"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "elbowroom-controller:", report.Plain(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var options controllers.Options
+	var logging zap.Options
+	configFile := flag.String("config", "", "The configuration file, YAML or JSON. Without one the defaults apply.")
+	showVersion := flag.Bool("version", false, "Print the version and exit.")
+	flag.BoolVar(&options.Local, "local", false, "Run outside the cluster: install the CRD, priority classes and webhook, and serve on free loopback ports.")
+	flag.StringVar(&options.Namespace, "namespace", "elbowroom-system", "The namespace of the lease and of placeholder pods.")
+	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "Act only while holding the lease. Needed with more than one replica.")
+	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve metrics, without --local.")
+	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz, without --local.")
+	flag.IntVar(&options.WebhookPort, "webhook-port", 9443, "Where to serve the webhook, without --local.")
+	flag.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "The folder with the webhook's tls.crt and tls.key, without --local.")
+	logging.BindFlags(flag.CommandLine)
+	flag.Parse()
+	if *showVersion {
+		_, err := fmt.Println("elbowroom-controller", version.String())
+		return err
+	}
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	}
+	logger := zap.New(zap.UseFlagOptions(&logging))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+
+	var err error
+	if options.Configuration, err = config.Load(*configFile); err != nil {
+		return err
+	}
+	cluster, err := kubeconfig.GetConfig()
+	if err != nil {
+		return fmt.Errorf("finding the cluster: %w", err)
+	}
+	cluster.UserAgent = "elbowroom/" + version.String()
+	return controllers.Run(signals.SetupSignalHandler(), cluster, options)
+}

@@ -1,0 +1,141 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+const (
+	cleanupPoll     = 250 * time.Millisecond
+	cleanupPatience = 2 * time.Minute
+	cleanupPage     = 500
+)
+
+// Cleanup takes back everything that a controller which is gone has left open, and reports each thing.
+func Cleanup(ctx context.Context, c client.Client, report func(line string)) error {
+	w := New(c)
+	// A controller that comes back must not take up a repair that is half undone.
+	if err := w.cancelRemediations(ctx, report); err != nil {
+		return err
+	}
+	found, err := w.survey(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range slices.Sorted(maps.Keys(found.repairs)) {
+		release := func(ctx context.Context) (bool, error) { return w.Release(ctx, id) }
+		if releaseErr := wait.PollUntilContextTimeout(ctx, cleanupPoll, cleanupPatience, true, release); releaseErr != nil {
+			err = errors.Join(err, fmt.Errorf("undoing repair %s: %w", id, releaseErr))
+			continue
+		}
+		for _, line := range found.repairs[id] {
+			report(line)
+		}
+	}
+	for _, pod := range found.costed {
+		err = errors.Join(err, w.ClearCost(ctx, pod))
+	}
+	if len(found.costed) > 0 && err == nil {
+		report(fmt.Sprintf("removed the deletion costs of %d pods", len(found.costed)))
+	}
+	return err
+}
+
+func (w *Writer) cancelRemediations(ctx context.Context, report func(string)) error {
+	var list v1alpha1.RemediationList
+	if err := w.client.List(ctx, &list); meta.IsNoMatchError(err) || client.IgnoreNotFound(err) == nil && len(list.Items) == 0 {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("listing Remediations: %w", err)
+	}
+	for i := range list.Items {
+		remediation := &list.Items[i]
+		if remediation.Status.Phase.Finished() {
+			continue
+		}
+		Finish(&remediation.Status, v1alpha1.PhaseCancelled, "undone by elbowroom cleanup", time.Now())
+		if err := w.client.Status().Update(ctx, remediation); err != nil {
+			return fmt.Errorf("closing Remediation %s/%s: %w", remediation.Namespace, remediation.Name, err)
+		}
+		report(fmt.Sprintf("closed Remediation %s/%s", remediation.Namespace, remediation.Name))
+	}
+	return nil
+}
+
+// Finish puts a Remediation's status into a final phase. Steps that never began are dropped.
+func Finish(status *v1alpha1.RemediationStatus, phase v1alpha1.Phase, message string, now time.Time) {
+	status.Phase, status.Outcome, status.Message, status.FinishedAt = phase, "", message, &metav1.Time{Time: now}
+	status.Steps = slices.DeleteFunc(status.Steps, func(step v1alpha1.StepStatus) bool { return step.State == v1alpha1.StepPlanned })
+	for i := range status.Steps {
+		if step := &status.Steps[i]; step.State != v1alpha1.StepDone {
+			step.State, step.Since = v1alpha1.StepUndone, status.FinishedAt
+		}
+	}
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionComplete, Status: metav1.ConditionTrue, Reason: string(phase), Message: message,
+	})
+}
+
+// leftovers is what a survey of the cluster found.
+type leftovers struct {
+	// repairs holds, for each repair with marks, what to say once they are gone.
+	repairs map[marks.ID][]string
+	costed  []v1alpha1.Reference
+}
+
+func (w *Writer) survey(ctx context.Context) (*leftovers, error) {
+	found := &leftovers{repairs: map[marks.ID][]string{}}
+	var nodes corev1.NodeList
+	if err := w.client.List(ctx, &nodes, client.HasLabels{marks.HeldBy}); err != nil {
+		return nil, fmt.Errorf("listing nodes: %w", err)
+	}
+	for i := range nodes.Items {
+		id := marks.ID(nodes.Items[i].Labels[marks.HeldBy])
+		found.repairs[id] = append(found.repairs[id], "uncordoned node "+nodes.Items[i].Name)
+	}
+	for next := ""; ; {
+		var pods corev1.PodList
+		if err := w.client.List(ctx, &pods, client.Limit(cleanupPage), client.Continue(next)); err != nil {
+			return nil, fmt.Errorf("listing pods: %w", err)
+		}
+		for i := range pods.Items {
+			found.notePod(&pods.Items[i])
+		}
+		if next = pods.Continue; next == "" {
+			return found, nil
+		}
+	}
+}
+
+func (l *leftovers) notePod(pod *corev1.Pod) {
+	if pod.DeletionTimestamp != nil {
+		return
+	}
+	what := "lifted the hold on pod %s/%s"
+	switch {
+	case pod.Annotations[marks.DetachedHash] != "":
+		what = "gave pod %s/%s back to its ReplicaSet"
+	case pod.Labels[marks.PlaceholderFor] != "":
+		what = "deleted the placeholder %s/%s"
+	}
+	for _, id := range slices.Compact(marks.On(pod)) {
+		l.repairs[id] = append(l.repairs[id], fmt.Sprintf(what, pod.Namespace, pod.Name))
+	}
+	if pod.Annotations[marks.CostSet] != "" {
+		l.costed = append(l.costed, snapshot.PodRef(pod))
+	}
+}

@@ -1,0 +1,142 @@
+// Package controllers wires the controller together.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/admission"
+	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/controllers/findings"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/controllers/repair"
+	"github.com/elbowroom/elbowroom/internal/controllers/view"
+	"github.com/elbowroom/elbowroom/internal/install"
+	"github.com/elbowroom/elbowroom/internal/policy"
+)
+
+// Options are what the command line sets.
+type Options struct {
+	Configuration v1alpha1.Configuration
+	// Local runs outside the cluster, on free loopback ports, and installs what is needed.
+	Local bool
+	// Namespace holds the lease and the placeholders.
+	Namespace   string
+	LeaderElect bool
+
+	MetricsAddress, HealthAddress string
+	WebhookPort                   int
+	WebhookCertDir                string
+}
+
+// Run runs the controller until the context ends.
+func Run(ctx context.Context, cluster *rest.Config, options Options) error {
+	// Karpenter's types add themselves to client-go's scheme.
+	scheme := clientgoscheme.Scheme
+	if err := errors.Join(v1alpha1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	live, err := client.New(cluster, client.Options{Scheme: scheme})
+	if err != nil {
+		return err
+	}
+	acts := options.Configuration.Mode != v1alpha1.ModeObserve
+	serving := webhook.Options{Port: options.WebhookPort, CertDir: options.WebhookCertDir}
+	if options.Local {
+		local, err := install.PrepareLocal()
+		if err != nil {
+			return err
+		}
+		options.MetricsAddress, options.HealthAddress, serving = local.MetricsAddress, local.HealthAddress, local.Webhook
+		if acts {
+			if err := local.Install(ctx, live, options.Namespace); err != nil {
+				return fmt.Errorf("preparing the cluster: %w", err)
+			}
+			defer local.RemoveWebhook(ctx, live)
+		}
+	}
+	mgr, err := manager.New(cluster, manager.Options{
+		Scheme:                 scheme,
+		Cache:                  view.CacheOptions(),
+		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress: options.HealthAddress,
+		WebhookServer:          webhook.NewServer(serving),
+		// A lease is a write, and observe mode makes none but events.
+		LeaderElection:                options.LeaderElect && acts,
+		LeaderElectionID:              "elbowroom",
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return err
+	}
+	recorder, stopRecording, err := newRecorder(cluster, scheme)
+	if err != nil {
+		return err
+	}
+	defer stopRecording()
+	if err := register(ctx, mgr, live, recorder, options); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("starting", "mode", options.Configuration.Mode, "metrics", options.MetricsAddress, "health", options.HealthAddress)
+	return mgr.Start(ctx)
+}
+
+func register(ctx context.Context, mgr manager.Manager, live client.Client, recorder *events.Recorder, options Options) error {
+	cluster, err := view.New(mgr)
+	if err != nil {
+		return err
+	}
+	rules, standing := policy.New(options.Configuration), &admission.Standing{}
+	loop := &findings.Loop{Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Standing: standing, Elected: mgr.Elected()}
+	err = errors.Join(mgr.Add(loop), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", func(*http.Request) error {
+		select {
+		case <-cluster.Synced():
+			return nil
+		default:
+			return errors.New("the cluster has not been read yet")
+		}
+	}))
+	if err != nil || rules.Mode == v1alpha1.ModeObserve {
+		return err
+	}
+	if err := history.Index(ctx, mgr.GetFieldIndexer()); err != nil {
+		return fmt.Errorf("watching Remediations (is the CRD installed? --local installs it): %w", err)
+	}
+	server := mgr.GetWebhookServer()
+	server.Register(admission.Path, &webhook.Admission{Handler: &admission.Handler{
+		Cached: mgr.GetCache(), Policy: rules, Standing: standing, Synced: cluster.Synced(),
+	}})
+	repairs := &repair.Controller{Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}
+	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), loop.WatchEvictions(ctx, mgr.GetCache()), repairs.Register(mgr))
+}
+
+// newRecorder writes core events. The newer API folds events of one reason into a series, which would hide all steps but the first.
+func newRecorder(cluster *rest.Config, scheme *runtime.Scheme) (*events.Recorder, func(), error) {
+	clients, err := kubernetes.NewForConfig(cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The defaults would drop the outcome of a long repair.
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.1}))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.CoreV1().Events("")})
+	return events.New(broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "elbowroom"})), broadcaster.Shutdown, nil
+}

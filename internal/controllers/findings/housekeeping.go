@@ -1,0 +1,98 @@
+package findings
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// writesPerPass keeps housekeeping from holding up a pass. The writes bring the next one.
+const writesPerPass = 50
+
+// sweep undoes what belongs to no open Remediation: one that was deleted, or
+// one that ended while the webhook was still marking a pod for it. It reports whether there was any.
+func (l *Loop) sweep(ctx context.Context, s *snapshot.Snapshot, past history.History) (found bool, err error) {
+	stray := map[marks.ID]bool{}
+	for _, pod := range s.Objects.Pods {
+		for _, id := range marks.On(pod) {
+			stray[id] = stray[id] || pod.DeletionTimestamp == nil
+		}
+	}
+	for _, node := range s.Nodes {
+		for _, id := range marks.On(node) {
+			stray[id] = true
+		}
+	}
+	spare := func(h history.History) {
+		maps.DeleteFunc(stray, func(_ marks.ID, alive bool) bool { return !alive })
+		for _, remediation := range h.Open() {
+			delete(stray, marks.IDOf(remediation.UID))
+		}
+	}
+	if spare(past); len(stray) == 0 {
+		return false, nil
+	}
+	// Marks are written after their Remediation is, so the API server knows of it even if the cache does not.
+	if past, err = history.Read(ctx, l.Live); err != nil {
+		return true, err
+	}
+	spare(past)
+	for _, id := range slices.Sorted(maps.Keys(stray)) {
+		_, releaseErr := apply.New(l.Live).Release(ctx, id)
+		err = errors.Join(err, releaseErr)
+	}
+	return true, err
+}
+
+func isHeld(w *snapshot.Workload) bool {
+	return slices.ContainsFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] != "" && !pod.Terminating() })
+}
+
+// keepCosts keeps deletion costs on the Deployments that consent, and takes them off those that no longer do.
+func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster) (err error) {
+	if l.Policy.Paused {
+		return nil
+	}
+	writer, writes := apply.New(l.Live), 0
+	for _, w := range c.Snapshot.Workloads {
+		if w.Deployment == nil || writes >= writesPerPass {
+			continue
+		}
+		if l.Policy.Withheld(w, c.Wishes(w), false) != "" {
+			for _, pod := range w.Replicas() {
+				if pod.Annotations[marks.CostSet] != "" && pod.Labels[marks.HeldBy] == "" {
+					writes++
+					err = errors.Join(err, writer.ClearCost(ctx, pod.Ref()))
+				}
+			}
+			continue
+		}
+		for pod, cost := range plan.DeletionCosts(c, w) {
+			if cost != plan.DeletionCost(pod.Pod) {
+				writes++
+				err = errors.Join(err, writer.SetCost(ctx, pod.Ref(), cost))
+			}
+		}
+	}
+	return err
+}
+
+func (l *Loop) prune(ctx context.Context, past history.History, now time.Time) (err error) {
+	for _, remediation := range past {
+		if at := remediation.Status.FinishedAt; at != nil && now.Sub(at.Time) > history.Retention {
+			err = errors.Join(err, client.IgnoreNotFound(l.Live.Delete(ctx, remediation.DeepCopy())))
+		}
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package findings
+
+import (
+	"time"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
+	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// quietTime is the least between two events for one finding, whose numbers may change with every pod.
+const quietTime = time.Minute
+
+// tracker remembers how long each finding has stood, and what was last said of it.
+// It is lost on a restart, which costs one more settle time.
+type tracker struct {
+	entries  map[trackerKey]*entry
+	heldBack map[v1alpha1.Reference]string
+
+	now      time.Time
+	settle   time.Duration
+	recorder *events.Recorder
+}
+
+type trackerKey struct {
+	subject v1alpha1.Reference
+	reason  v1alpha1.Reason
+}
+
+type entry struct {
+	since, seen, told time.Time
+	text              string
+}
+
+func (t *tracker) begin(now time.Time, settle time.Duration, recorder *events.Recorder) {
+	if t.entries == nil {
+		t.entries, t.heldBack = map[trackerKey]*entry{}, map[v1alpha1.Reference]string{}
+	}
+	t.now, t.settle, t.recorder = now, settle, recorder
+}
+
+// observe takes in a workload's findings, and reports whether one that the controller would repair has settled.
+func (t *tracker) observe(verdict analysis.Verdict) (due bool) {
+	for _, p := range verdict.Problems {
+		if p.Severity == finding.Info {
+			continue
+		}
+		key := trackerKey{p.Subject, p.Reason}
+		e := t.entries[key]
+		if e == nil {
+			e = &entry{since: t.now}
+			t.entries[key] = e
+		}
+		if e.seen = t.now; t.now.Sub(e.since) < t.settle {
+			continue
+		}
+		if text := events.FindingText(&p.Finding); text != e.text && t.now.Sub(e.told) >= quietTime {
+			e.text, e.told = text, t.now
+			t.recorder.Found(&p.Finding)
+		}
+		due = due || p.Repair.Automatic
+	}
+	return due
+}
+
+// end forgets the findings that have gone, and reports whether any has yet to settle.
+func (t *tracker) end(s *snapshot.Snapshot) (settling bool) {
+	for key, e := range t.entries {
+		if e.seen.Equal(t.now) {
+			settling = settling || e.text == ""
+			continue
+		}
+		w := s.Workload(key.subject)
+		// Placement is not judged while a pod is being moved, which does not make it right.
+		if w != nil && w.UID == key.subject.UID && isHeld(w) {
+			continue
+		}
+		if e.text != "" && w != nil && w.UID == key.subject.UID {
+			t.recorder.Resolved(key.subject, key.reason)
+		}
+		delete(t.entries, key)
+		delete(t.heldBack, key.subject)
+	}
+	return settling
+}
+
+// holdBack says once why a repair does not start.
+func (t *tracker) holdBack(subject v1alpha1.Reference, why string) {
+	if t.heldBack[subject] != why {
+		t.heldBack[subject] = why
+		t.recorder.HeldBack(subject, why)
+	}
+}

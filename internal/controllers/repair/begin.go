@@ -1,0 +1,296 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+const (
+	// roundsShown is how far ahead the status lists steps.
+	roundsShown = 5
+	// mostSteps keeps a Remediation small. A repair that needs more goes on in another.
+	mostSteps = 200
+	// catchUpTime is how long to wait for the cluster to settle after a round.
+	catchUpTime = 30 * time.Second
+)
+
+// beginRound plans afresh, and either opens the plan's first round, waits, or ends the repair.
+func (r *run) beginRound(ctx context.Context) error {
+	past, err := history.Read(ctx, r.Cached)
+	if err != nil {
+		return err
+	}
+	c := diagnose.New(r.View.Snapshot(), r.Policy)
+	w := c.Snapshot.Workload(r.subject())
+	if why := r.refusal(c, w, past); why != "" {
+		if r.status.Phase == "" {
+			r.finish(v1alpha1.PhaseRefused, why)
+			return nil
+		}
+		return cancelled("%s", why)
+	}
+	r.status.Phase, r.status.SubjectUID = v1alpha1.PhaseRunning, w.UID
+	r.status.Steps = slices.DeleteFunc(r.status.Steps, func(step v1alpha1.StepStatus) bool { return step.State == v1alpha1.StepPlanned })
+	if len(r.status.Steps) == 0 {
+		r.status.Revision = w.Incarnation()
+	}
+	if r.catchingUp(c) {
+		r.again = poll / 4
+		return nil
+	}
+	problems := c.Problems(w)
+	tryFailedNodesLast(problems, past.FailedNodes(r.subject()))
+	p := plan.For(c, w, problems, roundsShown)
+	steps := r.withoutRepeats(p.Steps)
+	if !slices.ContainsFunc(steps, plan.Active) || len(r.status.Steps) >= mostSteps {
+		return r.conclude(ctx, w, problems, p)
+	}
+	round := r.appendPlanned(steps)
+	why := r.mustWait(c, round, past)
+	if why == "" {
+		// What others have begun must be known for certain, and the cache may lag.
+		if past, err = history.Read(ctx, r.Live); err != nil {
+			return err
+		}
+		why = r.mustWait(c, round, past)
+	}
+	if why != "" {
+		return r.idle(ctx, w, "waiting: "+why)
+	}
+	r.open(c, round)
+	return nil
+}
+
+func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past history.History) string {
+	if w == nil || w.Meta == nil || r.status.SubjectUID != "" && w.UID != r.status.SubjectUID {
+		return fmt.Sprintf("%s does not exist", r.subject())
+	}
+	if setting := r.Policy.Withheld(w, c.Wishes(w), r.requested()); setting != "" {
+		return "not allowed: to allow it, " + setting
+	}
+	for _, other := range past.For(r.subject()).Open() {
+		if r.status.Phase == "" && other.UID != r.remediation.UID && other.Status.Phase != "" {
+			return fmt.Sprintf("Remediation %s is repairing it already", other.Name)
+		}
+	}
+	return ""
+}
+
+// catchingUp reports whether the snapshot still lacks the results of the last round.
+func (r *run) catchingUp(c *diagnose.Cluster) bool {
+	for _, step := range r.status.Steps {
+		if step.Workload == nil || r.now.Sub(step.Since.Time) > catchUpTime {
+			continue
+		}
+		if old := c.Snapshot.Pod(step.Target); old != nil && !old.Terminating() && (old.Node == nil || step.Action != v1alpha1.ActionRecreatePod) {
+			return true
+		}
+		if node := c.Snapshot.Node(step.Node); node != nil && node.Labels[marks.HeldBy] == string(r.id) {
+			return true
+		}
+		w := c.Snapshot.Workload(*step.Workload)
+		if w != nil && w.Meta != nil && len(w.Replicas()) < max(step.Replicas, 1) && w.Desired() >= step.Replicas {
+			return true
+		}
+		if step.Replacement != nil && step.Action != v1alpha1.ActionReserveCapacity && step.Reason != v1alpha1.ReasonRolloutDeadlock {
+			if successor := c.Snapshot.Pod(*step.Replacement); successor == nil || !snapshot.IsReady(successor.Pod) {
+				return r.now.Sub(step.Since.Time) < idlePoll
+			}
+		}
+	}
+	return false
+}
+
+// tryFailedNodesLast keeps one node that always fails from holding up the rest of a fleet.
+func tryFailedNodesLast(problems []*diagnose.Problem, failedInOrder []string) {
+	rank := map[string]int{}
+	for i, name := range failedInOrder {
+		rank[name] = i + 1
+	}
+	for _, p := range problems {
+		slices.SortStableFunc(p.Pods, func(a, b *snapshot.Pod) int { return rank[a.PinnedTo()] - rank[b.PinnedTo()] })
+	}
+}
+
+// withoutRepeats drops the steps that are taken once in a repair. Pods that were created again
+// and still lack what admission should have added would not get it a second time either.
+func (r *run) withoutRepeats(steps []v1alpha1.Step) []v1alpha1.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(step v1alpha1.Step) bool {
+		return (!plan.Active(step) || step.Action == v1alpha1.ActionRecreatePod) && r.hasTaken(step.Action)
+	})
+}
+
+func (r *run) hasTaken(action v1alpha1.Action) bool {
+	return slices.ContainsFunc(r.status.Steps, func(step v1alpha1.StepStatus) bool { return step.Action == action })
+}
+
+// appendPlanned adds steps to the status, and gives those of the first round.
+func (r *run) appendPlanned(steps []v1alpha1.Step) []*v1alpha1.StepStatus {
+	steps = steps[:min(len(steps), mostSteps)]
+	offset, first := -steps[0].Round+1, len(r.status.Steps)
+	if first > 0 {
+		offset += r.status.Steps[first-1].Round
+	}
+	for _, step := range steps {
+		step.Round += offset
+		r.status.Steps = append(r.status.Steps, v1alpha1.StepStatus{Step: step, State: v1alpha1.StepPlanned})
+	}
+	var round []*v1alpha1.StepStatus
+	for i := first; i < len(r.status.Steps) && r.status.Steps[i].Round == r.status.Steps[first].Round; i++ {
+		round = append(round, &r.status.Steps[i])
+	}
+	return round
+}
+
+// mustWait says why the round cannot begin yet, or is empty.
+func (r *run) mustWait(c *diagnose.Cluster, round []*v1alpha1.StepStatus, past history.History) string {
+	if outage := diagnose.Outage(c.Snapshot); outage != "" {
+		return outage
+	}
+	limits := r.Policy.Limits
+	others := past.Where(func(other *v1alpha1.Remediation) bool { return other.UID != r.remediation.UID })
+	if len(others.Busy()) >= int(limits.ConcurrentRepairs) {
+		return fmt.Sprintf("limits.concurrentRepairs (%d) is reached", limits.ConcurrentRepairs)
+	}
+	moves := 0
+	for _, step := range round {
+		if history.Disrupts(step.Step) {
+			moves++
+		}
+		if why := r.contested(c, step, others); why != "" {
+			return why
+		}
+	}
+	// A round that is larger than the whole allowance would otherwise wait for ever.
+	if recent := past.MovesSince(r.now.Add(-time.Hour)); moves > 0 && recent > 0 && recent+moves > int(limits.MovesPerHour) {
+		return fmt.Sprintf("limits.movesPerHour (%d) is reached", limits.MovesPerHour)
+	}
+	for _, other := range others.Busy() {
+		// Room that another repair is about to use looks free until its pod exists.
+		if moves > 0 && slices.ContainsFunc(other.Status.Steps, func(step v1alpha1.StepStatus) bool { return r.hasUnseenClaim(c, step) }) {
+			r.again = poll / 4
+			return fmt.Sprintf("Remediation %s is placing a pod", other.Name)
+		}
+	}
+	return ""
+}
+
+func (r *run) contested(c *diagnose.Cluster, step *v1alpha1.StepStatus, others history.History) string {
+	if step.Workload == nil {
+		return ""
+	}
+	if rivals := others.Touching(*step.Workload); len(rivals) > 0 {
+		return fmt.Sprintf("Remediation %s is working on %s", rivals[0].Name, step.Workload)
+	}
+	if slices.ContainsFunc(c.Snapshot.Workload(*step.Workload).Replicas(), func(pod *snapshot.Pod) bool {
+		return pod.Labels[marks.HeldBy] != "" && pod.Labels[marks.HeldBy] != string(r.id)
+	}) {
+		return fmt.Sprintf("another repair still holds %s", step.Workload)
+	}
+	for _, other := range others.Busy() {
+		if step.MakesRoomFor != nil && slices.ContainsFunc(other.Status.Steps, func(s v1alpha1.StepStatus) bool { return history.IsOpen(s) && s.Node == step.Node }) {
+			return fmt.Sprintf("Remediation %s is working on node %s", other.Name, step.Node)
+		}
+	}
+	return ""
+}
+
+func (r *run) hasUnseenClaim(c *diagnose.Cluster, step v1alpha1.StepStatus) bool {
+	claims := step.Action == v1alpha1.ActionMovePod || step.Action == v1alpha1.ActionReserveCapacity
+	return claims && history.IsOpen(step) && r.now.Sub(step.StartedAt.Time) < catchUpTime &&
+		(step.Replacement == nil || c.Snapshot.Pod(*step.Replacement) == nil)
+}
+
+// idle waits without holding the subject's pods, which the last round may have left held for this one.
+func (r *run) idle(ctx context.Context, w *snapshot.Workload, message string) error {
+	r.status.Message = message
+	if r.again == poll {
+		r.again = idlePoll
+	}
+	if slices.ContainsFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] == string(r.id) }) {
+		_, err := r.writer.Release(ctx, r.id)
+		return err
+	}
+	return nil
+}
+
+// open records that a round has begun. The writes follow in the next pass.
+func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
+	for _, step := range round {
+		r.enter(step, v1alpha1.StepPreparing)
+		step.StartedAt = step.Since
+		if step.Workload != nil {
+			w := c.Snapshot.Workload(*step.Workload)
+			step.Revision, step.Replicas = w.Revision(), w.Desired()
+		}
+		if pod := c.Snapshot.Pod(step.Target); pod != nil {
+			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+				step.Controller = &v1alpha1.Reference{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+			}
+		}
+		began := step.Step
+		r.status.Message = began.Description
+		r.announcements = append(r.announcements, func() { r.Events.Began(r.subject(), &began) })
+	}
+}
+
+// conclude ends a repair for which no further step is planned, once the result can be judged.
+func (r *run) conclude(ctx context.Context, w *snapshot.Workload, problems []*diagnose.Problem, p *plan.Plan) error {
+	problems = slices.DeleteFunc(problems, func(problem *diagnose.Problem) bool {
+		// A DaemonSet's running pods are outranked until they are next created, and none is restarted for that.
+		return !plan.Serves(problem) || problem.Reason == v1alpha1.ReasonDaemonSetOutranked && len(r.status.Steps) > 0
+	})
+	remains := ""
+	if len(problems) > 0 {
+		remains = fmt.Sprintf("%s: %s", problems[0].Reason, strings.Join(append([]string{problems[0].Message}, words.Lines(p.Obstacles)...), "; "))
+	}
+	if len(r.status.Steps) == 0 {
+		switch {
+		case len(p.Steps) > 0:
+			r.finish(v1alpha1.PhaseSucceeded, "nothing to do but what admission does: "+p.Steps[0].Description)
+		case remains == "":
+			r.finish(v1alpha1.PhaseRefused, "there is nothing that a step could repair")
+		default:
+			r.finish(v1alpha1.PhaseRefused, "no step is possible for "+remains)
+		}
+		return nil
+	}
+	last := r.status.Steps[len(r.status.Steps)-1]
+	waited, timeout := r.now.Sub(last.Since.Time), r.Policy.Limits.MoveTimeout.Duration
+	switch unfinished := w.Deployment != nil && w.RollingOut() && last.Reason == v1alpha1.ReasonRolloutDeadlock; {
+	case unfinished && w.Incarnation() != r.status.Revision:
+		return cancelled("%s was changed or scaled", w)
+	case unfinished && waited < timeout && (remains == "" || waited < catchUpTime) && len(r.status.Steps) < mostSteps:
+		// One settle time serves the whole rollout, so stay for its next deadlock.
+		r.status.Message = "waiting for the rollout to go on"
+		return nil
+	case unfinished && remains == "":
+		return failed("the rollout has not ended, and it is not deadlocked")
+	case remains != "" && waited < idlePoll:
+		return nil
+	case remains != "" && !r.hasTaken(v1alpha1.ActionMovePod) && !r.hasTaken(v1alpha1.ActionEvictPod):
+		return failed("the steps did not end %s", remains)
+	}
+	if done, err := r.writer.Release(ctx, r.id); !done {
+		return err
+	}
+	message := fmt.Sprintf("repaired %s in %s", last.Reason, words.Count(len(r.status.Steps), "step"))
+	if remains != "" {
+		message = fmt.Sprintf("took %s, and there remains %s", words.Count(len(r.status.Steps), "step"), remains)
+	}
+	r.finish(v1alpha1.PhaseSucceeded, message)
+	return nil
+}

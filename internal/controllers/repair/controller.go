@@ -1,0 +1,240 @@
+// Package repair carries Remediations out. Each pass reads the few objects that a step is about
+// straight from the API server, takes the step as far as it goes, and records a state before
+// it makes the writes that the state stands for. Nothing is kept in memory between passes.
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/controllers/view"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/policy"
+)
+
+const (
+	// poll is how often an open step is looked at when no event has come.
+	poll = time.Second
+	// idlePoll is how often a repair that waits for its turn is.
+	idlePoll = 3 * time.Second
+	// mostRetryDelay keeps errors from delaying an undo for long.
+	mostRetryDelay = 10 * time.Second
+)
+
+// Controller reconciles Remediations, one at a time, so that no two decide on the same facts.
+type Controller struct {
+	// Live reads from the API server, and Cached from the informers that the webhook also reads.
+	Live   client.Client
+	Cached client.Reader
+	View   *view.View
+	Policy policy.Policy
+	Events *events.Recorder
+	// Namespace is where placeholders run.
+	Namespace string
+}
+
+// Register adds the controller to a manager.
+func (c *Controller) Register(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).
+		Named("remediation").
+		For(&v1alpha1.Remediation{}).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(c.repairsOf)).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 1,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, mostRetryDelay),
+		}).
+		Complete(c)
+}
+
+// repairsOf wakes the repairs that have marked a pod.
+func (c *Controller) repairsOf(ctx context.Context, pod client.Object) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, id := range marks.On(pod) {
+		var list v1alpha1.RemediationList
+		if err := c.Cached.List(ctx, &list, client.MatchingFields{history.IndexOpen: string(id)}, client.UnsafeDisableDeepCopy); err != nil {
+			log.FromContext(ctx).Error(err, "looking for a pod's repair")
+		}
+		for i := range list.Items {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
+	}
+	return requests
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	select {
+	case <-c.View.Synced():
+	case <-ctx.Done():
+		return reconcile.Result{}, nil
+	}
+	var cached, live v1alpha1.Remediation
+	if err := c.Cached.Get(ctx, request.NamespacedName, &cached); err != nil || cached.Status.Phase.Finished() {
+		// The marks of a Remediation that was deleted are swept up with the findings.
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if err := c.Live.Get(ctx, request.NamespacedName, &live); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if live.ResourceVersion != cached.ResourceVersion {
+		// The webhook steers by the cache, so nothing is done before that has the last record. Its arrival wakes us.
+		return reconcile.Result{RequeueAfter: poll}, nil
+	}
+	r := &run{Controller: c, remediation: &live, status: &live.Status, id: marks.IDOf(live.UID), writer: apply.New(c.Live), now: time.Now(), again: poll}
+	err := r.advance(ctx)
+	if apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: poll / 4}, nil
+	}
+	if err != nil || r.status.Phase.Finished() {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: r.again}, nil
+}
+
+// run is one pass over one Remediation.
+type run struct {
+	*Controller
+	remediation *v1alpha1.Remediation
+	status      *v1alpha1.RemediationStatus
+	id          marks.ID
+	writer      *apply.Writer
+	now         time.Time
+	again       time.Duration
+	// announcements are made once what they tell of has been recorded.
+	announcements []func()
+}
+
+// stop is an error that ends a repair, by undoing its open steps.
+type stop struct {
+	outcome v1alpha1.Phase
+	why     string
+}
+
+func (s *stop) Error() string { return s.why }
+
+func failed(format string, args ...any) *stop {
+	return &stop{v1alpha1.PhaseFailed, fmt.Sprintf(format, args...)}
+}
+
+func cancelled(format string, args ...any) *stop {
+	return &stop{v1alpha1.PhaseCancelled, fmt.Sprintf(format, args...)}
+}
+
+func (r *run) advance(ctx context.Context) error {
+	before := r.status.DeepCopy()
+	var err error
+	switch round := r.openRound(); {
+	case r.status.Phase == v1alpha1.PhaseUndoing:
+		err = r.undo(ctx)
+	case len(round) == 0:
+		err = r.beginRound(ctx)
+	default:
+		err = r.continueRound(ctx, round)
+		if _, stopped := errors.AsType[*stop](err); err != nil && !stopped && !apierrors.IsConflict(err) && r.overdue(round) {
+			err = failed("a step kept failing until its time was up: %v", err)
+		}
+	}
+	if s, stopped := errors.AsType[*stop](err); stopped {
+		r.status.Phase, r.status.Outcome, r.status.Message, err = v1alpha1.PhaseUndoing, s.outcome, s.why, nil
+	}
+	if err != nil || equality.Semantic.DeepEqual(before, r.status) {
+		return err
+	}
+	return r.record(ctx)
+}
+
+func (r *run) record(ctx context.Context) error {
+	r.status.Message = events.Clip(r.status.Message)
+	condition := metav1.Condition{
+		Type: v1alpha1.ConditionComplete, Status: metav1.ConditionFalse, Reason: string(r.status.Phase),
+		Message: r.status.Message, ObservedGeneration: r.remediation.Generation,
+	}
+	if r.status.Phase.Finished() {
+		condition.Status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&r.status.Conditions, condition)
+	if err := r.Live.Status().Update(ctx, r.remediation); err != nil {
+		return fmt.Errorf("recording progress: %w", err)
+	}
+	log.FromContext(ctx).Info(r.status.Message, "phase", r.status.Phase)
+	for _, announce := range r.announcements {
+		announce()
+	}
+	return nil
+}
+
+// undo releases whatever the repair holds, and then ends it with the outcome that was recorded.
+func (r *run) undo(ctx context.Context) error {
+	if done, err := r.writer.Release(ctx, r.id); !done {
+		r.again = poll / 4
+		return err
+	}
+	for _, step := range r.openRound() {
+		// An eviction cannot be taken back.
+		if step.State == v1alpha1.StepEvicting && history.Disrupts(step.Step) {
+			pod, err := r.readPod(ctx, step.Target)
+			if err != nil {
+				return err
+			}
+			if pod == nil || pod.DeletionTimestamp != nil {
+				r.enter(step, v1alpha1.StepDone)
+			}
+		}
+	}
+	r.finish(r.status.Outcome, r.status.Message)
+	return nil
+}
+
+func (r *run) finish(phase v1alpha1.Phase, message string) {
+	apply.Finish(r.status, phase, message, r.now)
+	r.announcements = append(r.announcements, func() { r.Events.Finished(r.subject(), phase, message) })
+}
+
+// subject has its UID once a plan has been made.
+func (r *run) subject() v1alpha1.Reference {
+	subject := history.Subject(r.remediation)
+	subject.UID = r.status.SubjectUID
+	return subject
+}
+
+func (r *run) openRound() []*v1alpha1.StepStatus {
+	var round []*v1alpha1.StepStatus
+	for i := range r.status.Steps {
+		if history.IsOpen(r.status.Steps[i]) {
+			round = append(round, &r.status.Steps[i])
+		}
+	}
+	return round
+}
+
+func (r *run) enter(step *v1alpha1.StepStatus, state v1alpha1.StepState) {
+	if step.State != state {
+		step.State, step.Since = state, &metav1.Time{Time: r.now}
+	}
+}
+
+func (r *run) overdue(round []*v1alpha1.StepStatus) bool {
+	return r.now.Sub(round[0].StartedAt.Time) > r.Policy.Limits.MoveTimeout.Duration
+}
+
+func (r *run) requested() bool { return r.remediation.Labels[history.LabelOrigin] == "" }

@@ -1,0 +1,60 @@
+// Package install holds the objects that the controller needs in a cluster, and installs them for a controller that runs outside it.
+package install
+
+import (
+	_ "embed"
+	"encoding/json"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/elbowroom/elbowroom/internal/controllers/admission"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/policy"
+)
+
+// webhookTimeout, in seconds, is the most that a hung controller delays a pod.
+const webhookTimeout = 2
+
+//go:embed elbowroom.dev_remediations.yaml
+var remediationsCRD []byte
+
+// CRD defines the Remediation resource.
+func CRD() (*apiextensionsv1.CustomResourceDefinition, error) {
+	var crd apiextensionsv1.CustomResourceDefinition
+	return &crd, yaml.Unmarshal(remediationsCRD, &crd)
+}
+
+// PriorityClasses are those that pods get from Elbowroom.
+func PriorityClasses() []*schedulingv1.PriorityClass {
+	class := func(name string, value int32, preemption corev1.PreemptionPolicy, description string) *schedulingv1.PriorityClass {
+		return &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value, PreemptionPolicy: &preemption, Description: description}
+	}
+	return []*schedulingv1.PriorityClass{
+		class(policy.DaemonSetClass, policy.DaemonSetPriority, corev1.PreemptNever, "Keeps DaemonSet pods from being preempted. Granted by Elbowroom."),
+		class(policy.PreemptingDaemonSetClass, policy.DaemonSetPriority, corev1.PreemptLowerPriority, "Lets DaemonSet pods preempt. Granted by Elbowroom."),
+		class(plan.PlaceholderClass, plan.PlaceholderPriority, corev1.PreemptNever, "For Elbowroom's placeholders, which any pod may preempt."),
+	}
+}
+
+// PodWebhook has the API server call the webhook for the pods of the built-in controllers, and go on if it does not answer.
+func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
+	creators, _ := json.Marshal(admission.Creators()) // strings always encode
+	return admissionregistrationv1.MutatingWebhook{
+		Name:         "pods.elbowroom.dev",
+		ClientConfig: target,
+		Rules: []admissionregistrationv1.RuleWithOperations{{
+			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
+			Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+		}},
+		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "built-in-controllers", Expression: "request.userInfo.username in " + string(creators)}},
+		FailurePolicy:           new(admissionregistrationv1.Ignore),
+		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
+		TimeoutSeconds:          new(int32(webhookTimeout)),
+		AdmissionReviewVersions: []string{"v1"},
+	}
+}
