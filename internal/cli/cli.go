@@ -111,7 +111,7 @@ Only fix needs anything installed in the cluster.`,
 		"  kubectl's, such as -n, --context and --kubeconfig. '{{.Root.CommandPath}} --help' lists them.", 1))
 	a.cluster.flags.AddFlags(root.PersistentFlags())
 	a.completeKubectlFlags(root)
-	root.AddCommand(a.diagnoseCommand(), a.exposureCommand(), a.snapshotCommand(), a.fixCommand(), a.versionCommand())
+	root.AddCommand(a.diagnoseCommand(), a.exposureCommand(), a.snapshotCommand(), a.fixCommand(), a.cleanupCommand(), a.versionCommand())
 	return root
 }
 
