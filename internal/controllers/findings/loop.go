@@ -59,12 +59,15 @@ func (l *Loop) Start(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	for elected := l.Elected; ; {
+	for elected, first := l.Elected, true; ; first = false {
 		began := time.Now()
 		interval := quietInterval
 		busy, err := l.pass(ctx)
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "passing over the cluster")
+		}
+		if first {
+			log.FromContext(ctx).Info("watching the cluster")
 		}
 		if busy || err != nil {
 			interval = busyInterval
