@@ -1,0 +1,123 @@
+package policy_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// annotations turns "repair=true" into a map.
+func annotations(text string) map[string]string {
+	key, value, ok := strings.Cut(text, "=")
+	if !ok {
+		return nil
+	}
+	return map[string]string{"elbowroom.dev/" + key: value}
+}
+
+func read(t *testing.T, configuration, kind, template, workload, namespace string) (policy.Policy, *snapshot.Workload, policy.Wishes) {
+	t.Helper()
+	parsed, err := config.Parse([]byte(configuration))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := policy.New(parsed)
+	w := &snapshot.Workload{
+		Reference: v1alpha1.Reference{Kind: kind, Namespace: "team-a", Name: "web"},
+		Meta:      &metav1.ObjectMeta{Annotations: annotations(workload)},
+		Template:  &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations(template)}},
+	}
+	return p, w, p.WishesOf(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team-a", Annotations: annotations(namespace)}})
+}
+
+func TestWhoConsents(t *testing.T) {
+	for _, test := range []struct {
+		config, kind, template, workload, namespace string
+		requested                                   bool
+		withheld                                    string
+	}{
+		{withheld: "annotate Deployment/web"},
+		{workload: "repair= True,"},
+		{workload: "spread=zone"},
+		{namespace: "min-on-demand=1"},
+		{namespace: "spread=zone", workload: "spread=none", withheld: "annotate"},
+		{config: "defaultSpread: zone", withheld: "annotate"},
+		{config: "mode: all"},
+		{config: "mode: all", namespace: "repair=false", withheld: "remove the annotation"},
+		{namespace: "repair=false", workload: "spread=zone", withheld: "remove the annotation"},
+		{namespace: "repair=false", workload: "repair=true"},
+		{workload: "repair=false", template: "repair=true", withheld: "remove the annotation"},
+		{config: "mode: all", workload: "repair=no", withheld: "remove the annotation"},
+		{config: "mode: observe", workload: "repair=true", withheld: "set mode"},
+		{config: "paused: true", workload: "repair=true", withheld: "paused"},
+		{config: "excludedNamespaces: [team-*]", workload: "repair=true", withheld: "excludedNamespaces"},
+		{requested: true},
+		{config: "allowRequests: false", requested: true, withheld: "annotate"},
+		{workload: "repair=false", requested: true, withheld: "remove the annotation"},
+		{config: "mode: all", kind: "DaemonSet", workload: "repair=true", requested: true, withheld: "daemonSets.namespaces"},
+		{config: "daemonSets: {namespaces: [team-a]}", kind: "DaemonSet"},
+	} {
+		if test.kind == "" {
+			test.kind = "Deployment"
+		}
+		p, w, wishes := read(t, test.config, test.kind, test.template, test.workload, test.namespace)
+		if got := p.Withheld(w, wishes, test.requested); !strings.Contains(got, test.withheld) || test.withheld == "" && got != "" {
+			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}
+
+func TestTheNearestSpreadWins(t *testing.T) {
+	_, _, wishes := read(t, "defaultSpread: node", "Deployment", "spread= Zone , INSTANCE-TYPE = 3, example.com/Rack,", "spread=spot-pool", "spread=node")
+	want := []policy.Spread{{Key: topology.Zone}, {Key: topology.InstanceType, Count: 3}, {Key: "example.com/Rack"}}
+	if !slices.Equal(wishes.Spread, want) || len(wishes.Mistakes) > 0 {
+		t.Errorf("got %+v, want %+v", wishes, want)
+	}
+}
+
+func TestAMistakeNamesTheAnnotationThePartAndTheForms(t *testing.T) {
+	for written, want := range map[string][]string{
+		"spread=zone, node=two":     {"elbowroom.dev/spread on the Deployment", `"node=two"`, "KEY=NUMBER"},
+		"spread=zone node":          {`"zone node"`, "separated by commas"},
+		"spread=zone,zone=2":        {"a second time"},
+		"spread=zone=0":             {"1 or more"},
+		"min-on-demand=120%":        {`"120%"`, "percentage"},
+		"allow-downtime=yes":        {`"yes"`, `"true" or "false"`},
+		"ignore=SpotConcentration;": {`"SpotConcentration;"`, "ReplicasClumped"},
+		"spred=zone":                {"elbowroom.dev/spred", "no such annotation"},
+	} {
+		_, _, wishes := read(t, "", "Deployment", "", written, "")
+		for _, part := range want {
+			if len(wishes.Mistakes) != 1 || !strings.Contains(wishes.Mistakes[0], part) || wishes.OptedIn {
+				t.Errorf("%s: got %+v, want %s", written, wishes, part)
+			}
+		}
+	}
+}
+
+func TestAShareRoundsUp(t *testing.T) {
+	for written, want := range map[string]int{"25%": 2, " 1 ,": 1, "9": 5, "0%": 0} {
+		if _, _, wishes := read(t, "", "Deployment", "", "min-on-demand="+written, ""); wishes.MinOnDemand.Of(5) != want {
+			t.Errorf("%q of 5: got %d, want %d", written, wishes.MinOnDemand.Of(5), want)
+		}
+	}
+}
+
+func FuzzParseSpread(f *testing.F) {
+	f.Add("zone, instance-type=2,")
+	f.Fuzz(func(t *testing.T, text string) {
+		spreads, err := policy.ParseSpread(text)
+		if slices.ContainsFunc(spreads, func(s policy.Spread) bool { return err != nil || s.Key == "" || s.Count < 0 }) {
+			t.Errorf("got %v, %v", spreads, err)
+		}
+	})
+}
