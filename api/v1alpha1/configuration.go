@@ -43,10 +43,45 @@ type DaemonSetConfiguration struct {
 
 // CapacityConfiguration bounds the capacity that Elbowroom asks for.
 type CapacityConfiguration struct {
-	// InstanceTypes are names or globs of the types that may be added to a NodePool.
+	// InstanceTypes are names or globs of the types that may be added to a NodePool, or get a node group.
 	InstanceTypes []string `json:"instanceTypes"`
+	// MaxHourlyPrice, in US dollars, keeps out types that are known to cost more. Zero sets no cap.
+	MaxHourlyPrice float64 `json:"maxHourlyPrice"`
+	// MaxAddedPools caps the NodePools and node groups that Elbowroom owns at one time.
+	MaxAddedPools int32 `json:"maxAddedPools"`
+	// MaxNodesPerPool is the limit of each of those.
+	MaxNodesPerPool int32 `json:"maxNodesPerPool"`
+	// LimitRaisePercent is how far a NodePool's limit may be raised above what its owner set.
+	LimitRaisePercent int32 `json:"limitRaisePercent"`
+	// UnusedTime is how long added capacity stays unused before it is taken back.
+	UnusedTime metav1.Duration `json:"unusedTime"`
 	// PlaceholderImage runs in the pods that reserve a place. It only has to sleep.
 	PlaceholderImage string `json:"placeholderImage"`
+
+	// SourceGroups are the node groups that may be cloned, by their names in the cloud.
+	SourceGroups []string `json:"sourceGroups"`
+	// At most one cloud is set. It supplies instance shapes and prices, and creates the clones.
+	AWS   *AWSConfiguration   `json:"aws,omitempty"`
+	Azure *AzureConfiguration `json:"azure,omitempty"`
+}
+
+// AWSConfiguration names an EKS cluster.
+type AWSConfiguration struct {
+	Region  string `json:"region"`
+	Cluster string `json:"cluster"`
+	// SelfManagedGroups also lets SourceGroups name Auto Scaling groups that EKS does not manage.
+	SelfManagedGroups bool `json:"selfManagedGroups"`
+}
+
+// AzureConfiguration names an AKS cluster.
+type AzureConfiguration struct {
+	SubscriptionID string `json:"subscriptionID"`
+	ResourceGroup  string `json:"resourceGroup"`
+	Cluster        string `json:"cluster"`
+	// APIVersion is that of the AKS API. Empty means the stable one that Elbowroom was written against.
+	APIVersion string `json:"apiVersion"`
+	// Endpoint is that of Azure Resource Manager, for a national cloud. Empty means the public one.
+	Endpoint string `json:"endpoint"`
 }
 
 // LimitConfiguration bounds how fast repairs go. A workload never has more than one at a time.

@@ -21,6 +21,14 @@ const (
 	ActionGrantPriority Action = "GrantPriority"
 	// ActionReserveCapacity holds a place with a placeholder pod before an eviction.
 	ActionReserveCapacity Action = "ReserveCapacity"
+	// ActionWidenNodePool lets a NodePool launch more instance types.
+	ActionWidenNodePool Action = "WidenNodePool"
+	// ActionAddNodePool creates a companion to a NodePool that may not, or cannot, be widened.
+	ActionAddNodePool Action = "AddNodePool"
+	// ActionRaiseLimit raises a NodePool's limits.
+	ActionRaiseLimit Action = "RaiseLimit"
+	// ActionAddNodeGroup clones a cloud's node group for one spot pool, at size zero.
+	ActionAddNodeGroup Action = "AddNodeGroup"
 )
 
 // Reference names a Kubernetes object.
@@ -54,12 +62,27 @@ type Step struct {
 	// Placement says where the target's successor may run.
 	// +optional
 	Placement *Placement `json:"placement,omitempty"`
-	// MakesRoomFor is the Pending pod that is to take the target's place.
+	// MakesRoomFor is the Pending pod that is to take the target's place, or to run on the added capacity.
 	// +optional
 	MakesRoomFor *Reference `json:"makesRoomFor,omitempty"`
 	// Adjustment is what an AdjustPods step changes.
 	// +optional
 	Adjustment *Adjustment `json:"adjustment,omitempty"`
+	// Capacity is what a step on a NodePool or a node group adds.
+	// +optional
+	Capacity *Capacity `json:"capacity,omitempty"`
+}
+
+// Capacity is an addition to what an autoscaler may launch.
+type Capacity struct {
+	// +optional
+	InstanceTypes []string `json:"instanceTypes,omitempty"`
+	// Zone is that of a node group.
+	// +optional
+	Zone string `json:"zone,omitempty"`
+	// Limits are a NodePool's new ones.
+	// +optional
+	Limits corev1.ResourceList `json:"limits,omitempty"`
 }
 
 // Placement narrows the nodes that a pod may land on.

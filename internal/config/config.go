@@ -29,7 +29,12 @@ func Default() v1alpha1.Configuration {
 		Mode:          v1alpha1.ModeAnnotated,
 		SettleTime:    metav1.Duration{Duration: time.Minute},
 		AllowRequests: true,
-		Capacity:      v1alpha1.CapacityConfiguration{PlaceholderImage: "registry.k8s.io/pause:3.10"},
+		Capacity: v1alpha1.CapacityConfiguration{
+			MaxAddedPools:    5,
+			MaxNodesPerPool:  10,
+			UnusedTime:       metav1.Duration{Duration: 30 * time.Minute},
+			PlaceholderImage: "registry.k8s.io/pause:3.10",
+		},
 		Limits: v1alpha1.LimitConfiguration{
 			ConcurrentRepairs: 5,
 			MovesPerHour:      120,
@@ -106,6 +111,9 @@ func checkDurations(document []byte) error {
 		Limits     struct {
 			MoveTimeout *string `json:"moveTimeout"`
 		} `json:"limits"`
+		Capacity struct {
+			UnusedTime *string `json:"unusedTime"`
+		} `json:"capacity"`
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(document, &written); err != nil {
 		return fmt.Errorf("%w (a duration needs a unit, as in 60s)", err)
@@ -119,7 +127,8 @@ func checkDurations(document []byte) error {
 		}
 		return nil
 	}
-	return errors.Join(check("settleTime", written.SettleTime), check("limits.moveTimeout", written.Limits.MoveTimeout))
+	return errors.Join(check("settleTime", written.SettleTime), check("limits.moveTimeout", written.Limits.MoveTimeout),
+		check("capacity.unusedTime", written.Capacity.UnusedTime))
 }
 
 func validate(c *v1alpha1.Configuration) []error {
@@ -142,6 +151,16 @@ func validate(c *v1alpha1.Configuration) []error {
 	require(c.Limits.MovesPerHour > 0, "limits.movesPerHour", "must be at least 1")
 	require(c.Limits.MoveTimeout.Duration > 0, "limits.moveTimeout", "must be positive")
 	require(c.Capacity.PlaceholderImage != "", "capacity.placeholderImage", "must not be empty")
+	require(c.Capacity.MaxHourlyPrice >= 0, "capacity.maxHourlyPrice", "must not be negative")
+	require(c.Capacity.MaxAddedPools >= 0, "capacity.maxAddedPools", "must not be negative")
+	require(c.Capacity.MaxNodesPerPool > 0, "capacity.maxNodesPerPool", "must be at least 1")
+	require(c.Capacity.LimitRaisePercent >= 0, "capacity.limitRaisePercent", "must not be negative")
+	require(c.Capacity.UnusedTime.Duration > 0, "capacity.unusedTime", "must be positive")
+	aws, azure := c.Capacity.AWS, c.Capacity.Azure
+	require(aws == nil || azure == nil, "capacity", "set aws or azure, not both")
+	require(aws == nil || aws.Region != "" && aws.Cluster != "", "capacity.aws", "needs region and cluster")
+	require(azure == nil || azure.SubscriptionID != "" && azure.ResourceGroup != "" && azure.Cluster != "", "capacity.azure", "needs subscriptionID, resourceGroup and cluster")
+	require(len(c.Capacity.SourceGroups) == 0 || aws != nil || azure != nil, "capacity.sourceGroups", "needs capacity.aws or capacity.azure")
 	globs("excludedNamespaces", c.ExcludedNamespaces)
 	globs("daemonSets.namespaces", c.DaemonSets.Namespaces)
 	globs("capacity.instanceTypes", c.Capacity.InstanceTypes)

@@ -221,6 +221,27 @@ spec:
                             type: string
                           type: array
                       type: object
+                    capacity:
+                      description: Capacity is what a step on a NodePool or a node
+                        group adds.
+                      properties:
+                        instanceTypes:
+                          items:
+                            type: string
+                          type: array
+                        limits:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: Limits are a NodePool's new ones.
+                          type: object
+                        zone:
+                          description: Zone is that of a node group.
+                          type: string
+                      type: object
                     controller:
                       description: Controller is the ReplicaSet or StatefulSet that
                         makes the target's successor.
@@ -245,7 +266,7 @@ spec:
                       type: string
                     makesRoomFor:
                       description: MakesRoomFor is the Pending pod that is to take
-                        the target's place.
+                        the target's place, or to run on the added capacity.
                       properties:
                         kind:
                           type: string
