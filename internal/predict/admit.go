@@ -1,0 +1,111 @@
+package predict
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// systemPriorities exist in every cluster, read or not.
+var systemPriorities = map[string]int32{"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+// admit gives the pod that the API server would store for a template, yet to be named, or nil if it would refuse it.
+func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpec, owners []metav1.OwnerReference) *corev1.Pod {
+	template = template.DeepCopy()
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Labels: template.Labels, Annotations: template.Annotations, OwnerReferences: owners},
+		Spec:       template.Spec,
+	}
+	s.addSidecars(w, &pod.Spec)
+	s.addDefaultRequests(pod)
+	if !s.resolvePriority(w, &pod.Spec) {
+		s.missingClass[keyOf(w.Reference)] = pod.Spec.PriorityClassName
+		return nil
+	}
+	return pod
+}
+
+// addSidecars takes the containers that a running pod has beyond its template for what webhooks will add again.
+func (c *change) addSidecars(w *snapshot.Workload, spec *corev1.PodSpec) {
+	old := c.live.Workload(w.Reference)
+	if old == nil || old.Template == nil || len(old.Pods) == 0 {
+		return
+	}
+	sample := old.Pods[0]
+	written := &old.TemplateOf(sample).Spec
+	known := slices.Concat(written.InitContainers, written.Containers, spec.InitContainers, spec.Containers)
+	injected := func(containers []corev1.Container) (found []corev1.Container) {
+		for _, container := range containers {
+			if !slices.ContainsFunc(known, func(k corev1.Container) bool { return k.Name == container.Name }) {
+				found = append(found, *container.DeepCopy())
+			}
+		}
+		return found
+	}
+	spec.InitContainers = append(spec.InitContainers, injected(sample.Spec.InitContainers)...)
+	spec.Containers = append(spec.Containers, injected(sample.Spec.Containers)...)
+	if spec.Overhead == nil && ptr.Equal(spec.RuntimeClassName, sample.Spec.RuntimeClassName) {
+		spec.Overhead = sample.Spec.Overhead
+	}
+}
+
+func (c *change) addDefaultRequests(pod *corev1.Pod) {
+	for _, limits := range c.applied.LimitRanges {
+		for _, item := range limits.Spec.Limits {
+			if limits.Namespace == pod.Namespace && item.Type == corev1.LimitTypeContainer {
+				fillRequests(pod.Spec.InitContainers, item.DefaultRequest)
+				fillRequests(pod.Spec.Containers, item.DefaultRequest)
+			}
+		}
+	}
+}
+
+func fillRequests(containers []corev1.Container, defaults corev1.ResourceList) {
+	for i := range containers {
+		resources := &containers[i].Resources
+		if resources.Requests == nil {
+			resources.Requests = corev1.ResourceList{}
+		}
+		for name, amount := range defaults {
+			if _, set := resources.Requests[name]; !set {
+				resources.Requests[name] = amount
+			}
+		}
+	}
+}
+
+// resolvePriority reports false if the pod names a class that is known not to exist.
+func (c *change) resolvePriority(w *snapshot.Workload, spec *corev1.PodSpec) bool {
+	use := func(class *schedulingv1.PriorityClass) {
+		spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
+	}
+	name := spec.PriorityClassName
+	sibling := slices.IndexFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Spec.PriorityClassName == name })
+	switch class := c.applied.PriorityClass(name); {
+	case class != nil:
+		use(class)
+	case name == "":
+		for _, class := range c.applied.PriorityClasses {
+			if class.GlobalDefault && (spec.Priority == nil || class.Value < *spec.Priority) {
+				use(class)
+			}
+		}
+	case systemPriorities[name] != 0:
+		spec.Priority = new(systemPriorities[name])
+	case len(c.live.PriorityClasses) > 0:
+		return false
+	case sibling >= 0:
+		spec.Priority, spec.PreemptionPolicy = w.Pods[sibling].Spec.Priority, w.Pods[sibling].Spec.PreemptionPolicy
+	}
+	// Elbowroom's own class exists only where its controller is installed.
+	if granted := c.applied.PriorityClass(c.policy.PriorityClass()); granted != nil && w.DaemonSet != nil &&
+		granted.Value > ptr.Deref(spec.Priority, 0) && c.policy.Withheld(w, c.policy.WishesOf(w, c.applied.Namespace(w.Namespace)), false) == "" {
+		use(granted)
+	}
+	return true
+}

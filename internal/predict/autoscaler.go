@@ -1,0 +1,81 @@
+package predict
+
+import (
+	"slices"
+
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// autoscale launches nodes for the new pods that fit none.
+func (s *simulation) autoscale() {
+	if len(s.applied.Pools) == 0 {
+		return
+	}
+	s.serve(func(check *fit.Check) bool {
+		if !s.madeUp[check.Pod] || check.Pod.IsDaemon() {
+			return false
+		}
+		node := s.state.Roomiest(check.Passing(s.state.Added(), fit.Every))
+		if node == nil {
+			node = s.newNode(check)
+		}
+		if node != nil {
+			s.bind(check, node)
+		}
+		return node != nil
+	})
+}
+
+func (s *simulation) newNode(check *fit.Check) *snapshot.Node {
+	for _, node := range s.state.Coming() {
+		if !s.joined(node.Offer) && check.Fits(node) {
+			return node
+		}
+	}
+	// A pool whose launches fail leaves the pod Pending, for the diagnosis to say so.
+	offers := slices.DeleteFunc(check.Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing != "" })
+	best := fit.Likeliest(offers)
+	if best == nil || best.Pool.Autoscaler != snapshot.Karpenter || wantsItsOwnNode(check.Pod) {
+		return best
+	}
+	// Karpenter sizes a node for all waiting pods. One small node each would reach a limit that it does not.
+	like := s.likenessOf(check.Pod)
+	waiting := int64(len(where(s.queue, func(pod *snapshot.Pod) bool { return !s.placed(pod) && s.likenessOf(pod) == like })))
+	takes := func(node *snapshot.Node) int64 {
+		count, free := waiting, s.state.Free(node)
+		for name, amount := range check.Pod.Requests.All() {
+			count = min(count, free.Get(name)/amount)
+		}
+		return count
+	}
+	for _, node := range offers {
+		if node.Offer.Certainty != snapshot.Assumed && takes(node)*best.Offer.Capacity.CPU > takes(best)*node.Offer.Capacity.CPU {
+			best = node
+		}
+	}
+	return best
+}
+
+// joined reports whether an offer has become one of the simulation's nodes.
+func (s *simulation) joined(offer *snapshot.Offer) bool {
+	return slices.ContainsFunc(s.state.Added(), func(node *snapshot.Node) bool { return node.Offer == offer })
+}
+
+// wantsItsOwnNode reports whether a rule may keep a pod's siblings from filling its node.
+func wantsItsOwnNode(pod *snapshot.Pod) bool {
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 {
+				return true
+			}
+		}
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		if fit.IsHard(&constraint) || topology.Key(constraint.TopologyKey) == topology.Node {
+			return true
+		}
+	}
+	return len(snapshot.RequiredAntiAffinity(&pod.Spec)) > 0
+}

@@ -1,0 +1,139 @@
+// Package predict says what would go wrong if a manifest were applied. It plays
+// out what Kubernetes would do, and diagnoses the cluster that this leaves.
+package predict
+
+import (
+	"slices"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// Findings reports what would be wrong with the manifest's workloads, and what
+// it would newly do to others, worst first. It changes neither of its inputs.
+func Findings(s *snapshot.Snapshot, manifest snapshot.Objects, p policy.Policy) []finding.Finding {
+	findings := []finding.Finding{}
+	if s.Unread("nodes", "") {
+		// Every pod would seem to fit nowhere.
+		return findings
+	}
+	c := apply(s, manifest, p)
+	best := play(c, favourable)
+	predicted := analysis.Findings(best.end(), p, nil)
+	anyway := findingsWithoutChange(s, p, predicted)
+	for _, f := range predicted {
+		subject := keyOf(f.Subject)
+		switch {
+		case best.touched[subject] || !slices.ContainsFunc(anyway[subject], func(old finding.Finding) bool { return covers(old, f) }):
+			if best.restsOnNewNodes(f) {
+				f.Severity = finding.Info
+				f.Evidence = append(f.Evidence, "this depends on which nodes the autoscaler launches")
+			}
+			findings = append(findings, best.asPrediction(f))
+		case c.named[subject]:
+			findings = append(findings, best.asUnchanged(f))
+		}
+	}
+	findings = append(findings, risks(c, best, findings)...)
+	findings = best.addNotes(findings)
+	analysis.Sort(findings)
+	return findings
+}
+
+// keyOf leaves out the UID, which a manifest's objects lack.
+func keyOf(ref v1alpha1.Reference) v1alpha1.Reference {
+	ref.UID = ""
+	return ref
+}
+
+// findingsWithoutChange plays out no change at all, so that what is under way anyhow is not blamed on the manifest.
+func findingsWithoutChange(s *snapshot.Snapshot, p policy.Policy, predicted []finding.Finding) map[v1alpha1.Reference][]finding.Finding {
+	bySubject := map[v1alpha1.Reference][]finding.Finding{}
+	if len(predicted) == 0 {
+		return bySubject
+	}
+	subjects := map[v1alpha1.Reference]bool{}
+	for _, f := range predicted {
+		subjects[keyOf(f.Subject)] = true
+	}
+	end := play(apply(s, snapshot.Objects{}, p), favourable).end()
+	for _, f := range analysis.Findings(end, p, func(ref v1alpha1.Reference) bool { return subjects[keyOf(ref)] }) {
+		bySubject[keyOf(f.Subject)] = append(bySubject[keyOf(f.Subject)], f)
+	}
+	return bySubject
+}
+
+// covers reports whether a finding tells nothing that an older one of its subject does not.
+func covers(old, f finding.Finding) bool {
+	return old.Reason == f.Reason && old.Severity.Rank() >= f.Severity.Rank() &&
+		(f.Reason != v1alpha1.ReasonInvalidAnnotation || old.Message == f.Message)
+}
+
+// risks gives the clumps and deadlocks that come about only when ties fall badly.
+func risks(c *change, best *simulation, certain []finding.Finding) []finding.Finding {
+	atRisk := func(ref v1alpha1.Reference) bool {
+		w := c.applied.Workload(ref)
+		return w != nil && c.named[keyOf(ref)] && best.touched[keyOf(ref)] && w.Replicated() && w.Desired() > 1
+	}
+	if !slices.ContainsFunc(c.applied.Workloads, func(w *snapshot.Workload) bool { return atRisk(w.Reference) }) {
+		return nil
+	}
+	worst := play(c, unfavourable)
+	end := worst.end()
+	var found []finding.Finding
+	var cluster *diagnose.Cluster
+	for _, f := range analysis.Findings(end, c.policy, atRisk) {
+		if f.Reason != v1alpha1.ReasonReplicasClumped && f.Reason != v1alpha1.ReasonRolloutDeadlock || indexOf(certain, f) >= 0 {
+			continue
+		}
+		f.Severity = finding.Warning
+		if f.Reason == v1alpha1.ReasonReplicasClumped {
+			if cluster == nil {
+				cluster = diagnose.New(end, c.policy)
+			}
+			unguarded, guarded := hardRulesBroken(cluster, end.Workload(f.Subject))
+			if !unguarded || worst.restsOnNewNodes(f) {
+				f.Severity = finding.Info
+			}
+			if guarded {
+				f.Evidence = append(f.Evidence, "the controller, if it runs, gives the new pods matchLabelKeys, which keeps a rollout even")
+			}
+		}
+		found = append(found, worst.asRisk(f))
+	}
+	return found
+}
+
+// hardRulesBroken reports whether replicas break a hard rule that the controller would not
+// guard with matchLabelKeys, and one that it would. An annotation is the controller's to hold.
+func hardRulesBroken(c *diagnose.Cluster, w *snapshot.Workload) (unguarded, guarded bool) {
+	var injected []string
+	if c.Policy.Withheld(w, c.Wishes(w), false) == "" {
+		if adjustment := plan.Adjustment(c, w); adjustment != nil {
+			injected = adjustment.SpreadPerRevision
+		}
+	}
+	for _, s := range rules.Measure(c.Now, w, c.Wishes(w)) {
+		switch {
+		case s.Excess == 0 || s.Soft || s.Annotated():
+		case s.Source == rules.SpreadConstraint && slices.Contains(injected, string(s.Key)):
+			guarded = true
+		default:
+			unguarded = true
+		}
+	}
+	return unguarded, guarded
+}
+
+// indexOf finds the finding with the same subject and reason.
+func indexOf(findings []finding.Finding, f finding.Finding) int {
+	return slices.IndexFunc(findings, func(other finding.Finding) bool {
+		return other.Reason == f.Reason && keyOf(other.Subject) == keyOf(f.Subject)
+	})
+}

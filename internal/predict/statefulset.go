@@ -1,0 +1,93 @@
+package predict
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// statefulSetController gives one turn of the StatefulSet controller, or nil if it could create no pod.
+func (s *simulation) statefulSetController(w *snapshot.Workload) func() {
+	set := w.StatefulSet
+	owners := controlledBy("apps/v1", snapshot.KindStatefulSet, set)
+	updated := s.admit(w, w.Template, owners)
+	if updated == nil {
+		return nil
+	}
+	// Members below the partition are still made from the old template.
+	partition := int(ptr.Deref(ptr.Deref(set.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0))
+	held, heldRevision := updated, set.Status.UpdateRevision
+	if before := s.live.Workload(w.Reference); partition > 0 && before != nil && before.Template != nil {
+		if model := s.admit(w, before.Template, owners); model != nil {
+			held, heldRevision = model, set.Status.CurrentRevision
+		}
+	}
+	names, ordered := memberNames(set), set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	return func() {
+		members := map[string]*snapshot.Pod{}
+		for _, pod := range s.replicasOf(w) {
+			members[pod.Name] = pod
+		}
+		pods := make([]*snapshot.Pod, len(names))
+		for i, name := range names {
+			switch pods[i] = members[name]; {
+			case pods[i] != nil:
+			case i < partition:
+				pods[i] = s.create(w, member(set, held, name, heldRevision))
+			default:
+				pods[i] = s.create(w, member(set, updated, name, set.Status.UpdateRevision))
+			}
+			if ordered && !s.placed(pods[i]) {
+				return
+			}
+			delete(members, name)
+		}
+		for _, surplus := range where(s.replicasOf(w), func(pod *snapshot.Pod) bool { return members[pod.Name] != nil }) {
+			s.remove(surplus)
+		}
+		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" {
+			s.updateMember(pods[min(max(partition, 0), len(pods)):], set.Status.UpdateRevision)
+		}
+	}
+}
+
+// updateMember deletes the highest member that is out of date, once those above it run.
+func (s *simulation) updateMember(pods []*snapshot.Pod, revision string) {
+	for _, pod := range slices.Backward(pods) {
+		if pod.Labels[appsv1.StatefulSetRevisionLabel] != revision {
+			s.remove(pod)
+			return
+		}
+		if !s.placed(pod) {
+			return
+		}
+	}
+}
+
+func memberNames(set *appsv1.StatefulSet) []string {
+	start := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	names := make([]string, max(ptr.Deref(set.Spec.Replicas, 1), 0))
+	for i := range names {
+		names[i] = fmt.Sprintf("%s-%d", set.Name, start+i)
+	}
+	return names
+}
+
+// member gives a model its name and its own claims.
+func member(set *appsv1.StatefulSet, model *corev1.Pod, name, revision string) *corev1.Pod {
+	pod := *model
+	pod.Name = name
+	pod.Labels = union(model.Labels, map[string]string{appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: name})
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		others := slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return v.Name == claim.Name })
+		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: claim.Name, VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name},
+		}}})
+	}
+	return &pod
+}
