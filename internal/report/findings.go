@@ -31,6 +31,8 @@ type Diagnosis struct {
 	Inconclusive bool
 	// Requested is set where the user is about to ask for the steps, so that what the controller does unasked is beside the point.
 	Requested bool
+	// Predicted is set where the findings are about a manifest, so that there is nothing in the cluster to patch yet.
+	Predicted bool
 }
 
 // WriteText writes the findings by subject, each subject's plan and patches once.
@@ -43,7 +45,7 @@ func (d Diagnosis) WriteText(w io.Writer, style Style) error {
 			p.finding(f)
 		}
 		p.plan(findings, d.Requested)
-		p.patches(findings)
+		p.patches(findings, d.Predicted)
 	}
 	p.gaps(d.Gaps)
 	p.paragraph(0, "", d.summary(len(subjects)))
@@ -198,29 +200,32 @@ func consent(repair finding.Repair) string {
 	}
 }
 
-func (p *page) patches(findings []finding.Finding) {
-	var patches []finding.Patch
+// patches shows each finding's patches as alternatives, and one that several findings share only once.
+func (p *page) patches(findings []finding.Finding, predicted bool) {
+	var shown []finding.Patch
 	for _, f := range findings {
-		for _, patch := range f.Patches {
+		for i, patch := range f.Patches {
 			same := func(other finding.Patch) bool {
 				return other.Target == patch.Target && bytes.Equal(other.Patch, patch.Patch)
 			}
-			if !slices.ContainsFunc(patches, same) {
-				patches = append(patches, patch)
+			if slices.ContainsFunc(shown, same) {
+				continue
 			}
+			shown = append(shown, patch)
+			title := "Lasting fix"
+			if len(findings) > 1 {
+				title += " for " + string(f.Reason)
+			}
+			if len(f.Patches) > 1 {
+				title += fmt.Sprintf(", alternative %d of %d (one is enough)", i+1, len(f.Patches))
+			}
+			p.line(2, span{bold, title})
+			p.patch(patch, predicted)
 		}
-	}
-	for i, patch := range patches {
-		title := "Lasting fix"
-		if len(patches) > 1 {
-			title += fmt.Sprintf(" %d of %d", i+1, len(patches))
-		}
-		p.line(2, span{bold, title})
-		p.patch(patch)
 	}
 }
 
-func (p *page) patch(patch finding.Patch) {
+func (p *page) patch(patch finding.Patch, predicted bool) {
 	p.paragraph(4, "", span{normal, sentence(patch.Description)})
 	// A patch that is not JSON still shows, in the command.
 	if text, err := toYAML(patch.Patch); err == nil {
@@ -229,8 +234,10 @@ func (p *page) patch(patch finding.Patch) {
 			p.line(6, span{green, strings.TrimSuffix(line, "\n")})
 		}
 	}
-	p.line(4, span{normal, "Or apply it now:"})
-	p.line(6, span{cyan, PatchCommand(patch, p.KubectlFlags...)})
+	if !predicted {
+		p.line(4, span{normal, "Or apply it now:"})
+		p.line(6, span{cyan, PatchCommand(patch, p.KubectlFlags...)})
+	}
 	p.blank()
 }
 

@@ -142,3 +142,23 @@ func TestExposureText(t *testing.T) {
 	r.Outages[0].Replicated = []v1alpha1.Reference{deployment("api"), deployment("cart")}
 	wantGolden(t, "exposure.txt", text(t, Exposure{Report: r, Scope: "in namespace shop"}, Style{}))
 }
+
+func TestAFindingsPatchesAreAlternatives(t *testing.T) {
+	patch := func(body string) finding.Patch {
+		return finding.Patch{Target: deployment("web"), Type: finding.MergePatch, Patch: []byte(body)}
+	}
+	d := Diagnosis{Findings: []finding.Finding{
+		{Reason: v1alpha1.ReasonPodTooLarge, Subject: deployment("web"), Patches: []finding.Patch{patch(`{"a":1}`), patch(`{"b":1}`)}},
+		{Reason: v1alpha1.ReasonReplicasClumped, Subject: deployment("web"), Patches: []finding.Patch{patch(`{"c":1}`)}},
+	}}
+	got := text(t, d, Style{})
+	for _, want := range []string{"for PodTooLarge, alternative 2 of 2 (one is enough)\n", "Lasting fix for ReplicasClumped\n", "kubectl"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is missing from:\n%s", want, got)
+		}
+	}
+	d.Predicted = true
+	if got := text(t, d, Style{}); strings.Contains(got, "kubectl") {
+		t.Errorf("a prediction offers to patch the cluster:\n%s", got)
+	}
+}
