@@ -48,6 +48,7 @@ type app struct {
 
 // Run runs a command line, whose first word is the program's path, and gives the exit code.
 func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
+	tuneCollector()
 	return newApp(streams).run(ctx, argv)
 }
 

@@ -47,6 +47,8 @@ Exit code 0: nothing above info. 1: a warning or worse. 2: could not tell.`,
 	o.addFlags(cmd)
 	o.output = addFormatFlag(cmd, report.Text, report.JSON, report.YAML)
 	addConfigFlag(cmd, &o.configFile)
+	cmd.Flags().StringArrayVar(&o.manifests, "with", nil, "Say what would go wrong if this manifest file, folder or - (stdin) were applied; may be repeated")
+	completeFlag(cmd, "with", completeObjectFiles)
 	return cmd
 }
 
@@ -74,6 +76,9 @@ func (a *app) diagnose(ctx context.Context, o *diagnoseOptions, args []string) e
 	rules, err := loadPolicy(o.configFile)
 	if err != nil {
 		return err
+	}
+	if len(o.manifests) > 0 {
+		return a.predict(ctx, o, named, rules)
 	}
 	progress := a.startProgress()
 	defer progress.stop()
