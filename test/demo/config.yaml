@@ -1,0 +1,4 @@
+mode: annotated
+settleTime: 2s
+daemonSets:
+  namespaces: [default]
