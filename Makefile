@@ -1,0 +1,59 @@
+# Needs only Go and make. `make help` lists the targets.
+
+export CGO_ENABLED := 0
+
+GOLANGCI_LINT_VERSION  := v2.15.0
+CONTROLLER_GEN_VERSION := v0.21.0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+# The user's cache folder as Go finds it, beside the lab's programs.
+ifeq ($(shell uname -s),Darwin)
+CACHE := $(HOME)/Library/Caches
+else
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+endif
+TOOLS ?= $(CACHE)/elbowroom/tools
+
+# $(call tool,PACKAGE,VERSION) installs a tool unless that very version is there.
+tool = go version -m "$(TOOLS)/$(notdir $(1))" 2>/dev/null | grep -Eq '^[[:space:]]mod[[:space:]].*[[:space:]]$(2)([[:space:]]|$$)' || \
+	{ echo "installing $(notdir $(1)) $(2) into $(TOOLS) (once)"; GOBIN="$(TOOLS)" go install $(1)@$(2); }
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help build test test-unit lab lint generate demo
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Write bin/elbowroom and bin/elbowroom-controller
+	go build -ldflags "-s -w -X github.com/elbowroom/elbowroom/internal/version.Version=$(VERSION)" -o bin/ ./cmd/...
+
+# Packages under test/ start clusters, so they run one at a time. Go's test cache cannot see the programs that they run.
+test: lab ## Run every test, also those on a real control plane
+	go test $$(go list ./... | grep -v '/elbowroom/test/')
+	go test -count 1 -p 1 -timeout 20m $$(go list ./test/... | grep -v '/test/e2e$$')
+	go test -count 1 -parallel 6 -timeout 40m ./test/e2e
+
+test-unit: ## Run only the tests that need no cluster
+	go test -short ./...
+	@echo
+	@echo "SKIPPED: all that needs a real control plane: test/e2e, test/differential, and the clusters"
+	@echo "SKIPPED: of test/lab and test/demo. Also the tests on large inputs. 'make test' runs them."
+
+lab: ## Build the lab's programs (once; about 10 minutes on 2 cores)
+	go run ./test/demo -prepare
+
+lint: ## Run go vet and golangci-lint on all code, tests too
+	@$(call tool,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,$(GOLANGCI_LINT_VERSION))
+	go vet ./...
+	"$(TOOLS)/golangci-lint" run ./...
+
+generate: ## Write the deep-copy functions and the CRD from api/
+	@$(call tool,sigs.k8s.io/controller-tools/cmd/controller-gen,$(CONTROLLER_GEN_VERSION))
+	"$(TOOLS)/controller-gen" object crd paths=./api/... output:crd:dir=internal/install
+
+# Not `go run`, which on Ctrl-C reports a failure whatever the program does.
+demo: build ## Break a local cluster and watch the repairs; KEEP=1 leaves it up
+	go build -ldflags "-s -w" -o bin/demo ./test/demo
+	@exec bin/demo -bin bin $(if $(filter-out 0,$(KEEP)),-keep)
