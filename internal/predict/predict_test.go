@@ -43,10 +43,10 @@ func TestRollouts(t *testing.T) {
 			c.Nodes("c")
 			revised(m, "web", 2, apart)
 		}, nil, ""},
-		{"a scale-up of the old revision takes the spare node", func(c, m *fixture.Cluster) {
-			onePerNode(c)
-			c.Nodes("c")
-			revised(m, "web", 3, apart)
+		{"a scale-up of the old revision takes the spare room", func(c, m *fixture.Cluster) {
+			c.Nodes("a", "b")
+			c.Deployment("web", cpu("3")).On("a")
+			revised(m, "web", 2, cpu("2"))
 		}, []string{"web RolloutDeadlock warning"}, ""},
 		{"stopping before starting", func(c, m *fixture.Cluster) {
 			onePerNode(c)
