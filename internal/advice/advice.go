@@ -27,9 +27,9 @@ func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem) []f
 	var writers []func() *finding.Patch
 	switch p.Reason {
 	case v1alpha1.ReasonReplicasClumped:
-		writers = append(writers, a.holdSpread)
+		writers = append(writers, a.holdSpread, a.askForDiversity)
 	case v1alpha1.ReasonSinglePointOfFailure:
-		writers = append(writers, a.addSpread)
+		writers = append(writers, a.leaveSinglePoint)
 	case v1alpha1.ReasonSpotConcentration:
 		writers = append(writers, a.askForDiversity)
 	case v1alpha1.ReasonRolloutDeadlock:
@@ -93,8 +93,13 @@ func (a *adviser) patchPods(pod podPatch, format string, args ...any) *finding.P
 	if len(pod.Containers) > 0 {
 		patch.Type = finding.StrategicPatch
 	}
-	if a.workload.StatefulSet != nil && len(a.problem.Pods) > 0 {
+	switch w := a.workload; {
+	case w.StatefulSet != nil && len(a.problem.Pods) > 0:
 		patch.Description += "; then delete the Pending pod, which a StatefulSet does not replace by itself"
+	case w.DaemonSet != nil && w.DaemonSet.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:
+		patch.Description += "; then delete its pods, since its update strategy is OnDelete"
+	case w.Deployment != nil && w.Deployment.Spec.Paused:
+		patch.Description += "; then resume its rollout, which is paused"
 	}
 	return patch
 }

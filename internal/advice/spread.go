@@ -29,16 +29,23 @@ func (a *adviser) holdSpread() *finding.Patch {
 		}
 		return nil
 	case s.Key == topology.Node || s.Key == topology.Zone:
-		return a.addSpread()
+		return a.addSpread(s.Key)
 	default:
-		// A spread over instance types makes Karpenter buy a node of every type that there is.
-		return a.askForDiversity()
+		return nil
 	}
 }
 
+// leaveSinglePoint prefers zones, since replicas on several nodes of one zone still go down together.
+func (a *adviser) leaveSinglePoint() *finding.Patch {
+	if patch := a.addSpread(topology.Zone); patch != nil || a.problem.Key == topology.Zone {
+		return patch
+	}
+	return a.addSpread(topology.Node)
+}
+
 // addSpread adds a hard spread, where the rollout that this starts has somewhere to put a pod in another domain.
-func (a *adviser) addSpread() *finding.Patch {
-	w, key := a.workload, a.problem.Key
+func (a *adviser) addSpread(key topology.Key) *finding.Patch {
+	w := a.workload
 	const sinceMatchLabelKeys = 27
 	if w.Deployment == nil || !a.Snapshot.AtLeast(sinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
 		return nil
@@ -69,17 +76,7 @@ func (a *adviser) addSpread() *finding.Patch {
 	return a.patchPods(podPatch{TopologySpreadConstraints: append(constraints, corev1.TopologySpreadConstraint{
 		MaxSkew: 1, TopologyKey: string(key), WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: w.Deployment.Spec.Selector,
 		MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey}, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
-	})}, "require an even spread by %s; a pod then waits for a place, and does not join its siblings", key.Name())
-}
-
-func (a *adviser) askForDiversity() *finding.Patch {
-	w, wishes := a.workload, a.Wishes(a.workload)
-	if w.Deployment == nil && w.StatefulSet == nil || wishes.Diverse() || wishes.OptedOut || w.Template.Annotations[v1alpha1.AnnotationSpread] != "" {
-		return nil
-	}
-	name := a.problem.Key.Name()
-	return a.patchWorkload(workloadPatch{Metadata: &metadataPatch{Annotations: map[string]string{v1alpha1.AnnotationSpread: name}}},
-		"have Elbowroom's controller, which must be running, keep the replicas in more than one %s", a.problem.Key.Noun())
+	})}, "require an even spread over %ss; a pod then stays Pending rather than join its siblings", key.Noun())
 }
 
 func (a *adviser) leaveOutDomain() *finding.Patch {
@@ -127,9 +124,11 @@ func (a *adviser) lowerMinDomains() *finding.Patch {
 func (a *adviser) fewerReplicas() *finding.Patch {
 	w := a.workload
 	placed := len(a.Soon.Replicas(w))
-	if w.Deployment == nil && w.StatefulSet == nil || a.problem.Spread != nil || len(a.problem.Pods) == 0 || w.RollingOut() || placed == 0 {
+	if w.Deployment == nil && w.StatefulSet == nil || a.problem.Spread != nil || a.problem.Distribution == nil ||
+		len(a.problem.Pods) == 0 || w.RollingOut() || placed == 0 {
 		return nil
 	}
 	return a.patchWorkload(workloadPatch{Spec: specPatch{Replicas: new(int32(placed))}}, //nolint:gosec // a count of pods
-		"until another %s is added, run only the %s that can be placed", a.problem.Key.Noun(), words.Count(placed, "replica"))
+		"as a stopgap that adds no capacity, run only the %s that can be placed; scale back up once there is another %s",
+		words.Count(placed, "replica"), a.problem.Key.Noun())
 }

@@ -1,14 +1,11 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -32,11 +29,18 @@ func (b *blocked) hindered() *Problem {
 		return nil
 	}
 	p := b.hindrance(b.check, node)
+	if p == nil {
+		// The pods before this one have used up what the limit leaves.
+		p = overLimit(b.state, node)
+	}
 	if cause := b.check.Unmodelled(); p == nil && cause != "" {
 		return unexplained(b.check, node)
 	}
 	if p == nil {
 		p = problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but no node has come for it in over %.0f minutes", node.Name, launchTime.Minutes())
+	}
+	if node.Offer.Certainty == snapshot.Assumed {
+		p.because("that the pool has such a node is an assumption, as none has been seen")
 	}
 	return p.because(b.check.Tally(b.Snapshot.Nodes, fit.Every)...)
 }
@@ -64,83 +68,6 @@ func (b *blocked) volume() *Problem {
 		p.because("but for the volume it would fit " + elsewhere[0].Name)
 	}
 	return p.because(b.check.Tally(there, fit.Every)...)
-}
-
-func (b *blocked) tooLarge() *Problem {
-	requests := b.check.Pod.Requests
-	if len(b.eligible) == 0 || slices.ContainsFunc(b.eligible, b.largeEnough) {
-		return nil
-	}
-	// Show the node that comes nearest, by the resource that it lacks most.
-	lack := func(node *snapshot.Node) float64 {
-		worst := 0.0
-		for name, amount := range requests.Beyond(b.emptyRoom(node)).All() {
-			worst = max(worst, float64(amount)/float64(requests.Get(name)))
-		}
-		return worst
-	}
-	nearest := slices.MinFunc(b.eligible, func(x, y *snapshot.Node) int { return cmp.Compare(lack(x), lack(y)) })
-	p := problem(v1alpha1.ReasonPodTooLarge, "beside the DaemonSets, it fits no node that exists or may be launched")
-	p.Largest = b.emptyRoom(nearest)
-	for name := range requests.Beyond(p.Largest).All() {
-		p.because(fmt.Sprintf("needs %s; the nearest is %s with %s allocatable, of which DaemonSets take %s and leave %s",
-			snapshot.Amount(name, requests.Get(name)), nearest.Name, snapshot.Amount(name, nearest.Allocatable.Get(name)),
-			snapshot.Amount(name, nearest.Allocatable.Get(name)-p.Largest.Get(name)), snapshot.Amount(name, p.Largest.Get(name))))
-	}
-	if nearest.Offer != nil && nearest.Offer.Certainty != snapshot.Seen {
-		p.because("that size is an estimate, as no such node has been seen")
-	}
-	return p
-}
-
-// emptyRoom is what a node would have free with only its DaemonSets' pods on it.
-func (b *blocked) emptyRoom(node *snapshot.Node) snapshot.Resources {
-	room := node.Allocatable
-	for _, pod := range b.state.PodsOn(node) {
-		if pod.IsDaemon() {
-			room = room.Minus(pod.Requests)
-		}
-	}
-	return room
-}
-
-func (b *blocked) largeEnough(node *snapshot.Node) bool {
-	return b.check.Pod.Requests.FitsIn(b.emptyRoom(node))
-}
-
-// crowded is the cause where the pod's own replicas, by anti-affinity or a host port, have taken every domain.
-func (b *blocked) crowded() *Problem {
-	w := b.check.Pod.Workload
-	var blocker *fit.Obstacle
-	for _, node := range b.eligible {
-		if !b.largeEnough(node) {
-			continue
-		}
-		obstacles := b.check.Obstacles(node, fit.AntiAffinity|fit.Repelled|fit.HostPort)
-		i := slices.IndexFunc(obstacles, func(o fit.Obstacle) bool { return o.Pod.Workload == w })
-		if i < 0 {
-			return nil
-		}
-		blocker = &obstacles[i]
-	}
-	if blocker == nil {
-		return nil
-	}
-	key, rule := blocker.Key, "its anti-affinity"
-	if blocker.Rule == fit.HostPort {
-		key, rule = topology.Node, "host port "+blocker.Detail
-	}
-	picture := b.picture(b.state, b.check, key, b.offers)
-	usable := map[string]bool{}
-	for _, node := range b.eligible {
-		if domain, ok := key.Value(node.Labels); ok && b.largeEnough(node) {
-			usable[domain] = true
-		}
-	}
-	p := problem(v1alpha1.ReasonNotEnoughDomains, "%s allows one replica per %s, so %s need %d, and only %d %s or may be launched",
-		rule, key.Noun(), words.Count(w.Desired(), "replica"), w.Desired(), len(usable), words.Verb(len(usable), "exists", "exist"))
-	p.Key, p.Distribution = key, picture
-	return p.because(b.tally()...)
 }
 
 func (b *blocked) hostPort() *Problem {
@@ -178,5 +105,5 @@ func (b *blocked) norLaunchable() string {
 	if len(b.Snapshot.Pools) == 0 {
 		return ""
 	}
-	return ", and none that may be launched"
+	return " or may be launched"
 }

@@ -30,6 +30,12 @@ func (c *Cluster) pending(w *snapshot.Workload) []*Problem {
 			causes[like] = cause
 		}
 		problems = addCause(problems, cause, pod)
+		if cause.Reason == v1alpha1.ReasonDaemonSetNoRoom {
+			// Room can be made, and so can be repaired, but the lasting fix is the strategy.
+			if deadlock := c.surgeDeadlock(pod); deadlock != nil {
+				problems = addCause(problems, deadlock, pod)
+			}
+		}
 	}
 	for _, p := range problems {
 		p.Evidence = words.Lines(p.Evidence)
@@ -38,11 +44,13 @@ func (c *Cluster) pending(w *snapshot.Workload) []*Problem {
 		} else {
 			p.Message = fmt.Sprintf("%s %s Pending: %s", words.Count(len(p.Pods), "pod"), words.Verb(len(p.Pods), "is", "are"), p.Message)
 		}
-		if p.Severity == finding.Info || p.Pods[0].IsDaemon() {
+		if p.Severity == finding.Info {
 			continue
 		}
-		p.because(c.autoscalerNotes(p.Pods[0])...)
-		if w.ReadyCount() == 0 && w.Replicated() {
+		if !p.Pods[0].IsDaemon() {
+			p.because(c.autoscalerNotes(p.Pods[0])...)
+		}
+		if w.ReadyCount() == 0 && (w.Replicated() || w.Kind == snapshot.KindDaemonSet) {
 			p.rated(finding.Critical)
 		}
 	}
@@ -58,8 +66,15 @@ func addCause(problems []*Problem, cause *Problem, pod *snapshot.Pod) []*Problem
 	}
 	p := problems[i]
 	p.Pods = append(p.Pods, pod)
-	if cause.Message != p.Message && !slices.Contains(p.Evidence, cause.Message) {
-		p.Evidence = append(p.Evidence, cause.Message)
+	lines := []string{cause.Message}
+	if cause.Message == p.Message && pod.IsDaemon() {
+		// What differs from node to node is in the evidence.
+		lines = cause.Evidence
+	}
+	for _, line := range lines {
+		if line != p.Message && !slices.Contains(p.Evidence, line) {
+			p.Evidence = append(p.Evidence, line)
+		}
 	}
 	return problems
 }
@@ -93,18 +108,15 @@ func (c *Cluster) explainIn(state *fit.State, check *fit.Check) *Problem {
 	b := &blocked{Cluster: c, state: state, check: check, offers: c.offers(check)}
 	b.nodes = slices.Concat(state.Nodes(), b.offers)
 	b.eligible = check.Passing(b.nodes, fit.Fixed&^fit.SpreadLabel)
-	for _, cause := range []func() *Problem{b.hindered, b.volume, b.tooLarge, b.spread, b.crowded, b.hostPort} {
+	for _, cause := range []func() *Problem{b.hindered, b.volume, b.tooLarge, b.spread, b.crowded, b.hostPort, b.hiddenGroup} {
 		if p := cause(); p != nil {
 			return p
 		}
 	}
-	if p := c.hiddenGroup(check); p != nil {
-		return p
-	}
 	if len(b.nodes) == 0 {
 		return problem(v1alpha1.ReasonUnschedulable, "the cluster has no nodes, and no autoscaler offers one")
 	}
-	return problem(v1alpha1.ReasonUnschedulable, "it fits none of %s%s", words.Count(len(c.Snapshot.Nodes), "node"), b.norLaunchable()).because(b.tally()...)
+	return problem(v1alpha1.ReasonUnschedulable, "it fits no node that exists%s", b.norLaunchable()).because(b.tally()...)
 }
 
 func unexplained(check *fit.Check, node *snapshot.Node) *Problem {
@@ -115,11 +127,4 @@ func unexplained(check *fit.Check, node *snapshot.Node) *Problem {
 		return problem(v1alpha1.ReasonUnschedulable, "it fits %s, but the scheduler has not looked at it; check that the scheduler is running", node.Name)
 	}
 	return problem(v1alpha1.ReasonUnschedulable, "it fits %s by every rule that is modelled, yet the scheduler refuses it", node.Name).because(schedulersWord(check.Pod)...)
-}
-
-func schedulersWord(pod *snapshot.Pod) []string {
-	if message := snapshot.PodCondition(pod.Pod, corev1.PodScheduled).Message; message != "" {
-		return []string{"the scheduler says: " + message}
-	}
-	return nil
 }

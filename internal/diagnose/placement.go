@@ -34,7 +34,7 @@ func (c *Cluster) placement(w *snapshot.Workload, wishes policy.Wishes) []*Probl
 			problems = append(problems, c.tooFewFor(s))
 		}
 		if s.Excess > 0 {
-			problems = append(problems, c.broken(s))
+			problems = append(problems, c.broken(w, s))
 		}
 	}
 	if w.Desired() < 2 {
@@ -46,22 +46,22 @@ func (c *Cluster) placement(w *snapshot.Workload, wishes policy.Wishes) []*Probl
 	return append(problems, c.spotConcentration(w)...)
 }
 
-func (c *Cluster) broken(s *rules.Standing) *Problem {
-	p := problem(s.Reason(), "replicas stand %s over %ss, against %s", standing(s), s.Key.Noun(), s.Rule)
+func (c *Cluster) broken(w *snapshot.Workload, s *rules.Standing) *Problem {
+	p := problem(s.Reason(), "replicas stand %s, against %s", standing(s), s.Rule)
 	switch {
 	case s.Source == rules.MinOnDemand:
 		p.Message = fmt.Sprintf("%d of %s %s off spot, and %s asks for %d", s.Counts[topology.OnDemand],
 			words.Count(s.Replicas, "replica"), words.Verb(s.Counts[topology.OnDemand], "is", "are"), s.Rule, s.Wanted)
 	case s.AllInOne():
-		p.Message = fmt.Sprintf("all %d replicas stand in one %s, against %s", s.Replicas, s.Key.Noun(), s.Rule)
-		if s.Key == topology.Node {
-			p.Message = fmt.Sprintf("all %d replicas stand on one node, against %s", s.Replicas, s.Rule)
+		// The rule may count other workloads' pods too, or not count some nodes.
+		if node := w.Replicas()[0].Node; s.Crowd(node) == w.Desired() {
+			p.Message = fmt.Sprintf("%s run %s, against %s", allReplicas(w.Desired()), whereabouts(s.Key, node), s.Rule)
 		}
 	}
 	if s.Source == rules.SpreadAnnotation {
-		p.because(fmt.Sprintf("%s asks for %s with at most %s in each", s.Rule, words.Count(s.Available, s.Key.Noun()), words.Count(s.Cap(), "replica")))
+		p.because(fmt.Sprintf("%s asks for %s with at most %s in each", v1alpha1.AnnotationSpread, domains(s.Available, s.Key), words.Count(s.Cap(), "replica")))
 	}
-	p.because(fmt.Sprintf("%s must move for it to hold", words.Count(s.Excess, "replica")))
+	p.because(fmt.Sprintf("moving %s would satisfy the rule", words.Count(s.Excess, "replica")))
 	p.Key, p.Standings, p.Distribution = s.Key, []*rules.Standing{s}, c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
 	return p
 }
@@ -86,8 +86,7 @@ func standing(s *rules.Standing) string {
 }
 
 func (c *Cluster) tooFewFor(s *rules.Standing) *Problem {
-	p := problem(v1alpha1.ReasonNotEnoughDomains, "%s needs %s, and only %d %s or may be launched",
-		s.Rule, words.Count(s.Wanted, s.Key.Noun()), s.Available, words.Verb(s.Available, "exists", "exist"))
+	p := problem(v1alpha1.ReasonNotEnoughDomains, "%s needs %s, and %s", s.Rule, domains(s.Wanted, s.Key), onlySoMany(s.Available))
 	if s.Source == rules.MinOnDemand {
 		p.Message = fmt.Sprintf("%s needs on-demand nodes, and none that the pods can use exists or may be launched", s.Rule)
 	}
@@ -108,15 +107,12 @@ func (c *Cluster) singlePoint(w *snapshot.Workload) []*Problem {
 		if len(counts) != 1 {
 			continue
 		}
-		for domain, count := range counts {
+		for _, count := range counts {
 			if count < w.Desired() {
 				continue
 			}
-			where := "in zone " + domain
-			if key == topology.Node {
-				where = "on node " + w.Replicas()[0].Node.Name
-			}
-			p := problem(v1alpha1.ReasonSinglePointOfFailure, "all %d replicas stand %s, and go down with it", count, where).rated(finding.Info)
+			p := problem(v1alpha1.ReasonSinglePointOfFailure, "%s run %s, and go down with it",
+				allReplicas(count), whereabouts(key, w.Replicas()[0].Node)).rated(finding.Info)
 			p.Key = key
 			return []*Problem{p}
 		}
@@ -129,7 +125,11 @@ func (c *Cluster) spotConcentration(w *snapshot.Workload) []*Problem {
 		if pool == topology.OnDemand || count*100 < concentrated*w.Desired() {
 			continue
 		}
-		p := problem(v1alpha1.ReasonSpotConcentration, "%d of %d replicas run on spot %s, which one reclaim can take at once", count, w.Desired(), pool)
+		share := fmt.Sprintf("%d of %d replicas", count, w.Desired())
+		if count == w.Desired() {
+			share = allReplicas(count)
+		}
+		p := problem(v1alpha1.ReasonSpotConcentration, "%s run on spot %s, which one reclaim can take at once", share, pool)
 		p.Key = topology.SpotPool
 		p.Distribution = c.picture(c.Now, c.Now.Check(w.Replicas()[0].Successor()), topology.SpotPool, nil)
 		return []*Problem{p}

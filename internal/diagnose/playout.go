@@ -95,7 +95,7 @@ func (c *Cluster) place(pod *snapshot.Pod, coming []*snapshot.Node) bool {
 
 func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
 	pod, nodes := check.Pod, c.Snapshot.Nodes
-	if node := c.Snapshot.Node(pod.Status.NominatedNodeName); node != nil {
+	if node := c.Snapshot.Node(pod.Status.NominatedNodeName); node != nil && c.nominationHolds(check, node) {
 		return node, "the scheduler has nominated " + node.Name
 	}
 	if name := pod.PinnedTo(); name != "" && pod.IsDaemon() {
@@ -128,6 +128,12 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 		return nil, ""
 	}
 	return c.findNewNode(check, coming)
+}
+
+// nominationHolds is false where the node has been lost to the pod since, or a victim is stuck terminating.
+func (c *Cluster) nominationHolds(check *fit.Check, node *snapshot.Node) bool {
+	return check.Fits(node) ||
+		check.Victim([]*snapshot.Node{node}) != nil && !slices.ContainsFunc(c.Soon.PodsOn(node), (*snapshot.Pod).Terminating)
 }
 
 func (c *Cluster) outgrowsTaints(check *fit.Check, node *snapshot.Node) bool {

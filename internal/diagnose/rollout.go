@@ -21,6 +21,9 @@ func (c *Cluster) explainRollout(check *fit.Check) *Problem {
 		return nil
 	}
 	if w.Outdated(pod) {
+		if w.Deployment.Spec.Paused {
+			return nil
+		}
 		return problem(v1alpha1.ReasonWaitingForCapacity, "it is of an old revision, which the rollout will remove").rated(finding.Info)
 	}
 	old := slices.DeleteFunc(c.Soon.Replicas(w), func(p *snapshot.Pod) bool { return !w.Outdated(p) })
@@ -93,7 +96,7 @@ func (c *Cluster) inTheWay(check *fit.Check, nodes []*snapshot.Node, old []*snap
 		o := check.Obstacles(node, fit.Every)[0]
 		line := o.On(node)
 		if i := slices.IndexFunc(old, func(p *snapshot.Pod) bool { return p.Node == node }); o.Rule == fit.Room && i >= 0 {
-			line += fmt.Sprintf("; the old pod %s holds %s", old[i].Name, snapshot.Amount(o.Resource, old[i].Requests.Get(o.Resource)))
+			line += fmt.Sprintf("; the old pod %s holds %s", old[i].Name, fit.Figure(o.Resource, old[i].Requests.Get(o.Resource)))
 		} else if o.Rule&(fit.AntiAffinity|fit.Repelled) != 0 {
 			line += fmt.Sprintf(" (the old pod %s)", o.Pod.Name)
 		}

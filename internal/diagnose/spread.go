@@ -90,7 +90,7 @@ func (b *blocked) karpentersSpread(view *fit.KarpenterSpread) *Problem {
 		evidence = []string{fmt.Sprintf("%s may launch in any %s, and Karpenter has launched nothing for the pod; no object names the one it counts",
 			poolNames(view.Unbounded), view.Key.Noun())}
 	}
-	p := b.unreachable(view.SpreadCount, named, 0, "for Karpenter, ").because(evidence...).
+	p := b.unreachable(view.SpreadCount, named, 0, "as Karpenter sees it, ").because(evidence...).
 		because("Karpenter counts the domains of every NodePool, even of those that the pod's nodeSelector rules out")
 	p.Unreachable = unreachable
 	return p
@@ -100,15 +100,15 @@ func (b *blocked) unreachable(spread *fit.SpreadCount, domains []string, least i
 	if spread.Key == topology.Node {
 		domains = b.nodeNames(domains)
 	}
-	p := problem(v1alpha1.ReasonUnreachableDomain, "%sits hard spread by %s counts %s, which the pod can never use, so no %s may hold more than %s",
-		whose, spread.Key.Name(), words.List(domains), spread.Key.Noun(), words.Count(least+int(spread.MaxSkew), "pod"))
+	p := problem(v1alpha1.ReasonUnreachableDomain, "%sits hard spread over %ss counts %s, which the pod can never use, so no %s may hold more than %s",
+		whose, spread.Key.Noun(), words.List(domains), spread.Key.Noun(), words.Count(least+int(spread.MaxSkew), "pod"))
 	p.Key, p.Spread, p.Distribution = spread.Key, spread, b.picture(b.state, b.check, spread.Key, b.offers)
 	return p
 }
 
 func (b *blocked) tooFewDomains(spread *fit.SpreadCount, domains int) *Problem {
-	p := problem(v1alpha1.ReasonNotEnoughDomains, "its hard spread has minDomains %d and can use %s, so none may hold more than %s",
-		ptr.Deref(spread.MinDomains, 1), words.Count(domains, spread.Key.Noun()), words.Count(int(spread.MaxSkew), "pod"))
+	p := problem(v1alpha1.ReasonNotEnoughDomains, "its hard spread has minDomains %d but can use only %s, so no %s may hold more than %s",
+		ptr.Deref(spread.MinDomains, 1), words.Count(domains, spread.Key.Noun()), spread.Key.Noun(), words.Count(int(spread.MaxSkew), "pod"))
 	p.Key, p.Spread, p.Distribution = spread.Key, spread, b.picture(b.state, b.check, spread.Key, b.offers)
 	return p
 }

@@ -44,7 +44,7 @@ func (c *Check) Fits(node *snapshot.Node) bool { return c.Passes(node, Every) }
 // Passes is Fits for some of the rules.
 func (c *Check) Passes(node *snapshot.Node, rules Rule) bool {
 	// Room rules out most nodes most cheaply, so it goes first.
-	if rules&Room != 0 && !c.Pod.Requests.FitsIn(c.state.Free(node)) {
+	if rules&Room != 0 && !c.Pod.Requests.FitsIn(c.free(node)) {
 		return false
 	}
 	return c.visit(node, rules&^Room, func(Obstacle) bool { return false })
@@ -128,8 +128,19 @@ func (c *Check) selects(node *snapshot.Node) bool {
 	return matches
 }
 
-func (c *Check) room(node *snapshot.Node, r report) bool {
+// free leaves out the room that the scheduler keeps for nominated pods which this one does not outrank.
+func (c *Check) free(node *snapshot.Node) snapshot.Resources {
 	free := c.state.Free(node)
+	for _, other := range c.state.index.nominated[node.Name] {
+		if other.UID != c.Pod.UID && other.Priority() >= c.Pod.Priority() && c.state.NodeOf(other) == nil {
+			free = free.Minus(other.Requests)
+		}
+	}
+	return free
+}
+
+func (c *Check) room(node *snapshot.Node, r report) bool {
+	free := c.free(node)
 	for name, need := range c.Pod.Requests.All() {
 		if need > free.Get(name) && !r(Obstacle{Rule: Room, Resource: name, Need: need, Free: free.Get(name)}) {
 			return false

@@ -73,7 +73,7 @@ func (c *Check) Tally(nodes []*snapshot.Node, rules Rule) []string {
 		if len(e.nodes) == 1 {
 			line = e.obstacle.On(e.nodes[0])
 		} else if e.obstacle.Rule == Room {
-			line += " (the most is " + snapshot.Amount(e.obstacle.Resource, e.obstacle.Free) + ")"
+			line += " (the most is " + Figure(e.obstacle.Resource, e.obstacle.Free) + ")"
 		}
 		lines = append(lines, line)
 	}

@@ -18,11 +18,16 @@ type index struct {
 	// watchers holds pods with a required affinity or anti-affinity term, under
 	// a label that the term demands of other pods, or under no label.
 	watchers map[label][]*snapshot.Pod
+	// nominated holds, by node name, the Pending pods that the scheduler keeps room for.
+	nominated map[string][]*snapshot.Pod
 }
 
 func newIndex(pods []*snapshot.Pod) *index {
-	x := &index{all: pods, byLabel: map[label][]*snapshot.Pod{}, watchers: map[label][]*snapshot.Pod{}}
+	x := &index{all: pods, byLabel: map[label][]*snapshot.Pod{}, watchers: map[label][]*snapshot.Pod{}, nominated: map[string][]*snapshot.Pod{}}
 	for _, pod := range pods {
+		if name := pod.Status.NominatedNodeName; name != "" && pod.Unscheduled() {
+			x.nominated[name] = append(x.nominated[name], pod)
+		}
 		for key, value := range pod.Labels {
 			x.byLabel[label{key, value}] = append(x.byLabel[label{key, value}], pod)
 		}

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -72,23 +73,36 @@ func (o Obstacle) Summary() string {
 	case HostPort:
 		return fmt.Sprintf("host port %s held by %s", o.Detail, o.Pod.Workload)
 	case Affinity:
-		return fmt.Sprintf("no pod in the same %s that its affinity asks for", o.Key.Noun())
+		return fmt.Sprintf("no pod %s that its affinity asks for", o.beside())
 	case AntiAffinity:
-		return fmt.Sprintf("anti-affinity to %s in the same %s", o.Pod.Workload, o.Key.Noun())
+		return fmt.Sprintf("anti-affinity to %s %s", o.Pod.Workload, o.beside())
 	case Repelled:
-		return fmt.Sprintf("repelled by the anti-affinity of %s in the same %s", o.Pod.Workload, o.Key.Noun())
+		return fmt.Sprintf("repelled by the anti-affinity of %s %s", o.Pod.Workload, o.beside())
 	case SpreadLabel:
 		return fmt.Sprintf("no label %s, which its spread needs", o.Key)
 	default:
-		return fmt.Sprintf("its spread by %s would pass maxSkew %d", o.Key.Name(), o.MaxSkew)
+		return fmt.Sprintf("its spread over %ss would pass maxSkew %d", o.Key.Noun(), o.MaxSkew)
 	}
+}
+
+func (o Obstacle) beside() string {
+	if o.Key == topology.Node || o.Key == topology.InstanceType {
+		return "on the same " + o.Key.Noun()
+	}
+	return "in the same " + o.Key.Noun()
+}
+
+// Figure words an amount without its resource, for a sentence that has already named it.
+func Figure(name corev1.ResourceName, amount int64) string {
+	figure, _, _ := strings.Cut(snapshot.Amount(name, amount), " ")
+	return figure
 }
 
 // On words the obstacle for one node, with the numbers.
 func (o Obstacle) On(node *snapshot.Node) string {
 	switch o.Rule {
 	case Room:
-		return fmt.Sprintf("needs %s, %s has %s free", snapshot.Amount(o.Resource, o.Need), node.Name, snapshot.Amount(o.Resource, o.Free))
+		return fmt.Sprintf("needs %s, %s has %s free", snapshot.Amount(o.Resource, o.Need), node.Name, Figure(o.Resource, o.Free))
 	case HostPort:
 		return fmt.Sprintf("host port %s on %s is held by %s/%s", o.Detail, node.Name, o.Pod.Namespace, o.Pod.Name)
 	case Spread:

@@ -27,12 +27,12 @@ func TestObstaclesAreWordedInOrderWithTheirNumbers(t *testing.T) {
 a: tainted node.kubernetes.io/unschedulable:NoSchedule
 a: not selected by the pod's nodeSelector or node affinity
 a: the volume of claim data is in zone-b
-needs 500m cpu, a has 200m cpu free
-needs 1536Mi memory, a has 1Gi memory free
-needs 1 pod slot, a has 0 pod slots free
+needs 500m cpu, a has 200m free
+needs 1536Mi memory, a has 1Gi free
+needs 1 pod slot, a has 0 free
 host port 80/TCP on a is held by default/proxy-a
 a: no pod in the same zone that its affinity asks for
-a: anti-affinity to Deployment/web in the same node
+a: anti-affinity to Deployment/web on the same node
 a: repelled by the anti-affinity of Deployment/web in the same zone
 a: no label rack, which its spread needs`)
 }
@@ -62,7 +62,7 @@ func TestTallyCountsEachNodeUnderItsFirstCause(t *testing.T) {
 	c.Node(fixture.Node{Name: "d"})
 	state, check := checkNew(c, fixture.CPU("3"))
 	equal(t, "tally", strings.Join(check.Tally(state.Nodes(), fit.Every), "\n"),
-		"2 nodes: less than 3000m cpu free (the most is 2000m cpu)\nc: cordoned")
+		"2 nodes: less than 3000m cpu free (the most is 2000m)\nc: cordoned")
 }
 
 // worded gives the obstacles on the first node, a line each.

@@ -40,6 +40,7 @@ type group struct {
 	} `json:"health"`
 	ScaleUp struct {
 		Status      string `json:"status"`
+		Since       string `json:"lastTransitionTime"`
 		BackoffInfo struct {
 			ErrorCode    string `json:"errorCode"`
 			ErrorMessage string `json:"errorMessage"`

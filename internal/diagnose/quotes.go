@@ -1,0 +1,47 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// autoscalerNotes is evidence for any stuck pod: what its autoscaler said, or that none could be judged.
+func (c *Cluster) autoscalerNotes(pod *snapshot.Pod) []string {
+	var notes []string
+	if signal := c.Snapshot.Signals[pod.UID]; signal.Declines() {
+		notes = append(notes, fmt.Sprintf("%s says: %s", signal.From, gist(signal)))
+	}
+	underKarpenter := func(n *snapshot.Node) bool { return n.Labels["karpenter.sh/nodepool"] != "" }
+	if c.Snapshot.Unread("nodepools", "") || len(c.Snapshot.Pools) == 0 && slices.ContainsFunc(c.Snapshot.Nodes, underKarpenter) {
+		notes = append(notes, "the NodePools were not read, so the nodes that Karpenter could launch were not judged")
+	}
+	return notes
+}
+
+// gist cuts Karpenter's message to its first clause: the rest lists every requirement of every pool.
+func gist(signal snapshot.Signal) string {
+	const longest = 200
+	text := signal.Text
+	if signal.From == snapshot.Karpenter {
+		text = strings.TrimPrefix(text, "Failed to schedule pod, ")
+		for _, end := range []string{"; ", " (", ", requirements=", ", key="} {
+			text, _, _ = strings.Cut(text, end)
+		}
+	}
+	if runes := []rune(text); len(runes) > longest {
+		return string(runes[:longest]) + "…"
+	}
+	return text
+}
+
+func schedulersWord(pod *snapshot.Pod) []string {
+	if message := snapshot.PodCondition(pod.Pod, corev1.PodScheduled).Message; message != "" {
+		return []string{"the scheduler says: " + message}
+	}
+	return nil
+}
