@@ -89,6 +89,9 @@ type RemediationStatus struct {
 	Revision string `json:"revision,omitempty"`
 	// +optional
 	Steps []StepStatus `json:"steps,omitempty"`
+	// Blocked is set where the repair failed for a cause that only a person can mend, such as a quota or a missing permission.
+	// +optional
+	Blocked bool `json:"blocked,omitempty"`
 	// EvictedBy names what evicted one of the subject's pods after the repair. If the finding then returns, the repair was undone.
 	// +optional
 	EvictedBy string `json:"evictedBy,omitempty"`

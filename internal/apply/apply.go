@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -23,6 +25,20 @@ type Writer struct {
 
 // New takes a client that reads from the API server, not from a cache.
 func New(c client.Client) *Writer { return &Writer{client: c} }
+
+// WithoutEvictionRetries wraps a client's transport. The client would otherwise obey the Retry-After
+// of a refused eviction ten times over, and evict on the strength of checks that are long stale.
+func WithoutEvictionRetries(next http.RoundTripper) http.RoundTripper { return noEvictionRetries{next} }
+
+type noEvictionRetries struct{ next http.RoundTripper }
+
+func (t noEvictionRetries) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err == nil && strings.HasSuffix(request.URL.Path, "/eviction") {
+		response.Header.Del("Retry-After")
+	}
+	return response, err
+}
 
 // ErrChanged means that an object is no longer in the state that a write was decided for.
 var ErrChanged = errors.New("it has changed")

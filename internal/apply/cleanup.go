@@ -13,10 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 const (
@@ -47,12 +50,42 @@ func Cleanup(ctx context.Context, c client.Client, report func(line string)) err
 		}
 	}
 	for _, pod := range found.costed {
-		err = errors.Join(err, w.ClearCost(ctx, pod))
+		err = errors.Join(err, w.ClearCost(ctx, pod), w.Pin(ctx, pod, ""))
 	}
 	if len(found.costed) > 0 && err == nil {
-		report(fmt.Sprintf("removed the deletion costs of %d pods", len(found.costed)))
+		report(fmt.Sprintf("removed the deletion costs and pins of %s", words.Count(len(found.costed), "pod")))
 	}
-	return err
+	return errors.Join(err, w.settleCapacity(ctx, report))
+}
+
+// settleCapacity takes back what was added to NodePools and is unused, and lists the rest.
+func (w *Writer) settleCapacity(ctx context.Context, report func(string)) error {
+	var pools karpv1.NodePoolList
+	if err := w.client.List(ctx, &pools); err != nil && !meta.IsNoMatchError(err) {
+		return fmt.Errorf("listing NodePools: %w", err)
+	}
+	for i := range pools.Items {
+		pool := &pools.Items[i]
+		claims, err := w.claimsOf(ctx, pool.Name)
+		for _, name := range karpenter.AddedTypes(pool) {
+			if karpenter.Uses(pool, name, claims) {
+				report(fmt.Sprintf("still in use: %s, which Elbowroom added to NodePool %s", name, pool.Name))
+			} else if err = errors.Join(err, w.RemoveType(ctx, pool.Name, name)); err == nil {
+				report(fmt.Sprintf("took the unused %s out of NodePool %s", name, pool.Name))
+			}
+		}
+		if karpenter.HasRaisedLimits(pool) && !karpenter.WithinOwnersLimits(pool) {
+			report("still in use: the raised limits of NodePool " + pool.Name)
+		} else if karpenter.HasRaisedLimits(pool) {
+			if err = errors.Join(err, w.RestoreLimits(ctx, pool.Name)); err == nil {
+				report("restored the limits of NodePool " + pool.Name)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Writer) cancelRemediations(ctx context.Context, report func(string)) error {
@@ -64,6 +97,12 @@ func (w *Writer) cancelRemediations(ctx context.Context, report func(string)) er
 	}
 	for i := range list.Items {
 		remediation := &list.Items[i]
+		// Only the cloud knows which groups are left, and this program does not speak to it.
+		for _, step := range remediation.Status.Steps {
+			if step.Action == v1alpha1.ActionAddNodeGroup && step.Replacement != nil {
+				report(fmt.Sprintf("may still exist: node group %s, which Elbowroom created; its owner tag finds all such groups", step.Replacement.Name))
+			}
+		}
 		if remediation.Status.Phase.Finished() {
 			continue
 		}
@@ -135,7 +174,7 @@ func (l *leftovers) notePod(pod *corev1.Pod) {
 	for _, id := range slices.Compact(marks.On(pod)) {
 		l.repairs[id] = append(l.repairs[id], fmt.Sprintf(what, pod.Namespace, pod.Name))
 	}
-	if pod.Annotations[marks.CostSet] != "" {
+	if pod.Annotations[marks.CostSet] != "" || pod.Annotations[marks.Pinned] != "" {
 		l.costed = append(l.costed, snapshot.PodRef(pod))
 	}
 }

@@ -2,10 +2,8 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,10 +18,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-const (
-	hashLabel        = appsv1.DefaultDeploymentUniqueLabelKey
-	evictionPatience = 3 * time.Second
-)
+const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 
 // Hold keeps autoscalers off a pod for the length of a repair.
 func (w *Writer) Hold(ctx context.Context, pod v1alpha1.Reference, id marks.ID) error {
@@ -94,9 +89,6 @@ func (w *Writer) evict(ctx context.Context, pod v1alpha1.Reference, dryRun []str
 	eviction := &policyv1.Eviction{ObjectMeta: meta, DeleteOptions: &metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun,
 	}}
-	// The client would obey the Retry-After of a refusal ten times over, and by then what was checked before this call is stale.
-	ctx, cancel := context.WithTimeout(ctx, evictionPatience)
-	defer cancel()
 	err := w.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: meta}, eviction)
 	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
 		return &RefusedError{Cause: cause.Message}
@@ -104,7 +96,7 @@ func (w *Writer) evict(ctx context.Context, pod v1alpha1.Reference, dryRun []str
 	switch {
 	case err == nil || apierrors.IsNotFound(err):
 		return nil
-	case apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || errors.Is(err, context.DeadlineExceeded):
+	case apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err):
 		return &RefusedError{Cause: err.Error()}
 	default:
 		return fmt.Errorf("evicting %s: %w", pod, err)
@@ -163,5 +155,22 @@ func (w *Writer) ClearCost(ctx context.Context, pod v1alpha1.Reference) error {
 			delete(p.Annotations, corev1.PodDeletionCost)
 		}
 		delete(p.Annotations, marks.CostSet)
+	})
+}
+
+// Pin sets the annotation that keeps an autoscaler off a pod, or with an empty key takes it back. One that the pod's owner has set is left alone.
+func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] != "" {
+			return
+		}
+		if pinned := p.Annotations[marks.Pinned]; pinned == marks.DoNotDisrupt || pinned == marks.SafeToEvict {
+			delete(p.Annotations, pinned)
+		}
+		delete(p.Annotations, marks.Pinned)
+		if _, theirs := p.Annotations[key]; key != "" && !theirs {
+			marks.Annotate(p, key, marks.PodHolds()[key])
+			marks.Annotate(p, marks.Pinned, key)
+		}
 	})
 }

@@ -116,3 +116,13 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// View is what was last read from a Provider.
+type View struct {
+	InstanceTypes []InstanceType
+	// Templates are by source. Their types have been cut down to those that the configuration allows.
+	Templates map[string]Template
+	Groups    []Group
+	// Refusals says, by source, why it cannot be cloned.
+	Refusals map[string]string
+}

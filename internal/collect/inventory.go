@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -19,6 +20,8 @@ type Inventory struct {
 	NodeClaims []*karpv1.NodeClaim
 	// AutoscalerStatus is cluster-autoscaler's status ConfigMap, or nil.
 	AutoscalerStatus *corev1.ConfigMap
+	// Cloud is set only in a controller that has a cloud configured, and is not saved.
+	Cloud *cloud.View
 }
 
 // Trim drops, in place, what no diagnosis reads. It first stamps a Deployment,

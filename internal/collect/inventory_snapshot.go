@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/providers/clusterautoscaler"
 	nodepools "github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/internal/providers/nodegroups"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -14,6 +15,8 @@ import (
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
 	capacity := nodepools.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
 		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
+	nodepools.Annotate(&capacity, inv.NodePools, inv.NodeClaims)
+	nodegroups.Annotate(&capacity, inv.Cloud, inv.Nodes)
 	return snapshot.New(inv.Objects, capacity)
 }
 

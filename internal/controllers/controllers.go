@@ -23,9 +23,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/controllers/admission"
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
 	"github.com/elbowroom/elbowroom/internal/controllers/findings"
+	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/controllers/repair"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
@@ -36,6 +40,8 @@ import (
 // Options are what the command line sets.
 type Options struct {
 	Configuration v1alpha1.Configuration
+	// Cloud is nil where none is configured.
+	Cloud cloud.Provider
 	// Local runs outside the cluster, on free loopback ports, and installs what is needed.
 	Local bool
 	// Namespace holds the lease and the placeholders.
@@ -54,6 +60,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
 		return err
 	}
+	cluster.Wrap(apply.WithoutEvictionRetries)
 	live, err := client.New(cluster, client.Options{Scheme: scheme})
 	if err != nil {
 		return err
@@ -106,7 +113,15 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 		return err
 	}
 	rules, standing := policy.New(options.Configuration), &admission.Standing{}
-	loop := &findings.Loop{Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Standing: standing, Elected: mgr.Elected()}
+	var keeper *groups.Keeper
+	if options.Cloud != nil {
+		keeper = groups.New(options.Cloud, rules, cluster.Poke)
+		cluster.Include(func(inventory *collect.Inventory) { inventory.Cloud = keeper.View() })
+		if err := mgr.Add(keeper); err != nil {
+			return err
+		}
+	}
+	loop := &findings.Loop{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Standing: standing, Elected: mgr.Elected()}
 	err = errors.Join(mgr.Add(loop), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", func(*http.Request) error {
 		select {
 		case <-cluster.Synced():
@@ -125,8 +140,10 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 	server.Register(admission.Path, &webhook.Admission{Handler: &admission.Handler{
 		Cached: mgr.GetCache(), Policy: rules, Standing: standing, Synced: cluster.Synced(),
 	}})
-	repairs := &repair.Controller{Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}
-	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), loop.WatchEvictions(ctx, mgr.GetCache()), repairs.Register(mgr))
+	server.Register(admission.WarnPath, &webhook.Admission{Handler: &admission.Warner{Policy: rules, Standing: standing}})
+	repairs := &repair.Controller{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}
+	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), admission.Index(ctx, mgr.GetFieldIndexer()),
+		loop.WatchEvictions(ctx, mgr.GetCache()), repairs.Register(mgr))
 }
 
 // newRecorder writes core events. The newer API folds events of one reason into a series, which would hide all steps but the first.

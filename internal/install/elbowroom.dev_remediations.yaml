@@ -86,6 +86,10 @@ spec:
           status:
             description: RemediationStatus is the plan and its progress.
             properties:
+              blocked:
+                description: Blocked is set where the repair failed for a cause that
+                  only a person can mend, such as a quota or a missing permission.
+                type: boolean
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current

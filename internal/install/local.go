@@ -88,9 +88,10 @@ func (l *Local) Install(ctx context.Context, c client.Client, namespace string) 
 	}
 	registration := localRegistration()
 	_, err := controllerutil.CreateOrUpdate(ctx, c, registration, func() error {
-		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(admissionregistrationv1.WebhookClientConfig{
-			URL: new("https://" + address(l.Webhook.Port) + admission.Path), CABundle: l.authority,
-		})}
+		at := func(path string) admissionregistrationv1.WebhookClientConfig {
+			return admissionregistrationv1.WebhookClientConfig{URL: new("https://" + address(l.Webhook.Port) + path), CABundle: l.authority}
+		}
+		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(at(admission.Path)), AnnotationWebhook(at(admission.WarnPath))}
 		return nil
 	})
 	return err

@@ -58,3 +58,22 @@ func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionreg
 		AdmissionReviewVersions: []string{"v1"},
 	}
 }
+
+// AnnotationWebhook has the API server ask for warnings about objects that carry one of Elbowroom's annotations. It changes nothing.
+func AnnotationWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
+	webhook := PodWebhook(target)
+	operations := []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update}
+	rule := func(group string, resources ...string) admissionregistrationv1.RuleWithOperations {
+		return admissionregistrationv1.RuleWithOperations{
+			Operations: operations, Rule: admissionregistrationv1.Rule{APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: resources},
+		}
+	}
+	webhook.Name = "annotations.elbowroom.dev"
+	webhook.Rules = []admissionregistrationv1.RuleWithOperations{rule("apps", "deployments", "statefulsets", "daemonsets"), rule("", "namespaces")}
+	webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{
+		Name: "annotated",
+		Expression: `object.metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/")) || ` +
+			`object.?spec.?template.?metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/"))`,
+	}}
+	return webhook
+}

@@ -33,6 +33,10 @@ const (
 	Replaces = "elbowroom.dev/replaces"
 	// Adjusted is on pods whose scheduling rules differ from their template's by Elbowroom's doing.
 	Adjusted = "elbowroom.dev/adjusted"
+	// Pinned names the annotation that Elbowroom has set to keep an autoscaler from undoing a spread.
+	Pinned = "elbowroom.dev/pinned"
+	// Lane holds the ID of the admission request that gave a pod its preferred domains.
+	Lane = "elbowroom.dev/lane"
 	// CostSet repeats a deletion cost that Elbowroom set, which tells it from anyone else's.
 	CostSet = "elbowroom.dev/deletion-cost"
 )
@@ -113,8 +117,11 @@ func Release(object metav1.Object) {
 	delete(object.GetLabels(), HeldBy)
 }
 
-// OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold.
+// OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold or a pin.
 func OwnersAnnotation(object metav1.Object, key string) string {
+	if object.GetAnnotations()[Pinned] == key {
+		return ""
+	}
 	if old, held := saved(object)[key]; held {
 		if old == nil {
 			return ""

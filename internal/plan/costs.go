@@ -30,10 +30,8 @@ func DeletionCosts(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]
 	}
 	// The strictest, coarsest rule sets the ranks, and the others order the replicas within its domains.
 	slices.SortStableFunc(standings, func(a, b *rules.Standing) int {
-		last := func(s *rules.Standing) int {
-			return map[bool]int{true: 1}[s.Source == rules.MinOnDemand || s.Key == topology.Node]
-		}
-		return cmp.Or(last(a)-last(b), map[bool]int{true: 1}[a.Soft]-map[bool]int{true: 1}[b.Soft], len(a.Counts)-len(b.Counts))
+		last := func(s *rules.Standing) bool { return s.Source == rules.MinOnDemand || s.Key == topology.Node }
+		return cmp.Or(falseFirst(last(a), last(b)), falseFirst(a.Soft, b.Soft), len(a.Counts)-len(b.Counts))
 	})
 	primary, secondary := standings[0].Key, topology.Node
 	if len(standings) > 1 && standings[1].Key != primary {
@@ -83,8 +81,8 @@ func layers(pods []*snapshot.Pod, key topology.Key) [][]*snapshot.Pod {
 
 // keptLonger keeps the order that pods already have, and puts new ones last.
 func keptLonger(a, b *snapshot.Pod) int {
-	unranked := func(pod *snapshot.Pod) int { return map[bool]int{true: 1}[pod.Annotations[marks.CostSet] == ""] }
-	return cmp.Or(unranked(a)-unranked(b), cmp.Compare(DeletionCost(b.Pod), DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	return cmp.Or(falseFirst(a.Annotations[marks.CostSet] == "", b.Annotations[marks.CostSet] == ""),
+		cmp.Compare(DeletionCost(b.Pod), DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 }
 
 // assignRanks gives a layer the ranks after first. A pod keeps the one it has where it can, which saves a write.

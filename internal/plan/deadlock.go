@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,10 +19,7 @@ func (p *planner) breakDeadlock(stuck *diagnose.Problem) {
 	old := slices.DeleteFunc(p.state.Replicas(w), func(pod *snapshot.Pod) bool { return !w.Outdated(pod) })
 	// A pod that is not Ready costs nothing to lose.
 	slices.SortStableFunc(old, func(a, b *snapshot.Pod) int {
-		if ready := snapshot.IsReady(a.Pod); ready != snapshot.IsReady(b.Pod) {
-			return map[bool]int{true: 1, false: -1}[ready]
-		}
-		return cheaper(a, b)
+		return cmp.Or(falseFirst(snapshot.IsReady(a.Pod), snapshot.IsReady(b.Pod)), cheaper(a, b))
 	})
 	waiting := stuck.Pods[0]
 	for placed := len(p.state.Replicas(w)) - len(old); placed < w.Desired() && len(old) > 0 && p.wantsMore(); placed++ {

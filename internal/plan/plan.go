@@ -73,6 +73,7 @@ func For(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem
 	p := newPlanner(c, w)
 	p.maxRounds = rounds
 	stuck := find(v1alpha1.ReasonUnreachableDomain, v1alpha1.ReasonRolloutDeadlock)
+	short := find(v1alpha1.ReasonNotEnoughDomains, v1alpha1.ReasonPodTooLarge, v1alpha1.ReasonCapacityLimitReached)
 	switch {
 	case w.Kind == snapshot.KindDaemonSet:
 		p.daemonSet(find(v1alpha1.ReasonDaemonSetNoRoom), find(v1alpha1.ReasonDaemonSetOutranked))
@@ -80,8 +81,16 @@ func For(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem
 		if !p.readmit(stuck) && stuck.Reason == v1alpha1.ReasonRolloutDeadlock {
 			p.breakDeadlock(stuck)
 		}
+	case short != nil && len(short.Pods) > 0:
+		p.addCapacity(short)
 	default:
-		p.rebalance(problems)
+		// Replicas are spread over what there is only when no more can be had, so that none moves twice.
+		if short != nil {
+			p.addCapacity(short)
+		}
+		if len(p.plan.Steps) == 0 {
+			p.rebalance(problems)
+		}
 	}
 	p.plan.End = p.state
 	return &p.plan
@@ -94,6 +103,8 @@ func Serves(p *diagnose.Problem) bool {
 		return true
 	case v1alpha1.ReasonRolloutDeadlock:
 		return p.Subject.Kind == snapshot.KindDeployment
+	case v1alpha1.ReasonNotEnoughDomains, v1alpha1.ReasonPodTooLarge, v1alpha1.ReasonCapacityLimitReached:
+		return p.Subject.Kind != snapshot.KindDaemonSet
 	case v1alpha1.ReasonSpotConcentration:
 		return len(p.Standings) > 0
 	default:

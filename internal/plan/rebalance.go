@@ -41,11 +41,24 @@ func (p *planner) rebalance(problems []*diagnose.Problem) {
 			return
 		}
 		served := broken[max(0, slices.IndexFunc(broken, func(s *rules.Standing) bool { return s.After(r.from, r.to) < s.Excess }))]
-		if p.round == 0 {
+		if p.round == 0 && r.placement.MayLaunch && served.Annotated() && slices.Contains(p.Policy.Setbacks.Starved, p.subject.UID) {
+			p.offerAnother(served)
+		}
+		if !slices.ContainsFunc(p.plan.Steps, func(step v1alpha1.Step) bool { return step.Placement != nil }) {
 			p.announceAdjustment(served.Reason())
 		}
 		p.add(r.steps(served.Reason())...)
 		r.apply(p.state)
+		p.endRound()
+	}
+}
+
+// offerAnother adds one more kind of node, where those on offer did not come the last time.
+func (p *planner) offerAnother(s *rules.Standing) {
+	problem := &diagnose.Problem{Key: s.Key, Standings: []*rules.Standing{s}}
+	if step, _ := p.addTypes(problem); step != nil {
+		step.Reason = s.Reason()
+		p.add(*step)
 		p.endRound()
 	}
 }
@@ -104,8 +117,10 @@ func (p *planner) mostCrowdedFirst(broken []*rules.Standing) []*snapshot.Pod {
 		}
 		return sum
 	}
+	// A pod that is where its own preference wants it would need no pin if it stayed.
+	content := func(pod *snapshot.Pod) bool { return keepsItself(pod, broken[0]) }
 	slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int {
-		return cmp.Or(crowd(b)-crowd(a), onNode[b.Node]-onNode[a.Node], cheaper(a, b))
+		return cmp.Or(crowd(b)-crowd(a), falseFirst(content(a), content(b)), onNode[b.Node]-onNode[a.Node], cheaper(a, b))
 	})
 	return pods
 }

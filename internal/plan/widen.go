@@ -1,41 +1,42 @@
 package plan
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
-// Widening is the least that a pool must also be allowed to launch for a problem to end.
+// Widening is the least that a NodePool must also be allowed to launch for a problem to end.
 type Widening struct {
-	Pool *snapshot.Pool
-	// Key is the label that Values are added for.
-	Key    string
+	Pool   *snapshot.Pool
 	Values []string
 	// Requirements are all of the pool's, afterwards.
 	Requirements []snapshot.Requirement
+
+	// companion is set where the values go into a pool beside this one.
+	companion bool
+	nodes     []*snapshot.Node
 }
 
 // Scope says which values a widening may use.
 type Scope int
 
 const (
-	// Configured takes only instance types from capacity.instanceTypes.
+	// Configured takes only instance types from capacity.instanceTypes, and allows no type beyond those that it names.
 	Configured Scope = iota
 	// Suggested also takes zones, capacity types and types akin to the pool's, for a patch that a person reviews.
 	Suggested
 )
 
-// Widen looks for the pool that ends a problem with the fewest values added, or gives nil.
-func Widen(c *diagnose.Cluster, w *snapshot.Workload, problem *diagnose.Problem, scope Scope) *Widening {
+// Widen looks for the NodePool that ends a problem with the fewest values added, or gives nil.
+func Widen(c *diagnose.Cluster, _ *snapshot.Workload, problem *diagnose.Problem, scope Scope) *Widening {
 	var best *Widening
 	for _, pool := range c.Snapshot.Pools {
 		catalogue, ok := pool.Catalogue.(snapshot.Widener)
@@ -43,8 +44,12 @@ func Widen(c *diagnose.Cluster, w *snapshot.Workload, problem *diagnose.Problem,
 			continue
 		}
 		for _, key := range keysToWiden(problem, scope) {
-			s := &widener{Cluster: c, workload: w, problem: problem, pool: pool, key: key}
-			if found := s.widen(catalogue, s.candidates(catalogue, scope)); found != nil && (best == nil || len(found.Values) < len(best.Values)) {
+			s := &widener{shortage: newShortage(c, problem), pool: pool, key: key, scope: scope}
+			found := s.inPlace(catalogue)
+			if found == nil && scope == Configured {
+				found = s.beside(catalogue)
+			}
+			if found != nil && (best == nil || len(found.Values) < len(best.Values) || len(found.Values) == len(best.Values) && best.companion && !found.companion) {
 				best = found
 			}
 		}
@@ -64,42 +69,70 @@ func keysToWiden(problem *diagnose.Problem, scope Scope) []string {
 }
 
 type widener struct {
-	*diagnose.Cluster
-	workload *snapshot.Workload
-	problem  *diagnose.Problem
-	pool     *snapshot.Pool
-	key      string
+	*shortage
+	pool  *snapshot.Pool
+	key   string
+	scope Scope
 }
 
-// widen adds one value at a time, always the one that gives the smallest node which helps.
-func (s *widener) widen(catalogue snapshot.Widener, candidates []string) *Widening {
-	result := &Widening{Pool: s.pool, Key: s.key}
+// inPlace widens the pool itself. The controller does that only by adding to a list of types: adding
+// a family and a size would also allow each of them with all the others, which nobody configured.
+func (s *widener) inPlace(catalogue snapshot.Widener) *Widening {
+	if s.scope == Configured && s.pool.ManagedBy != "" {
+		return nil
+	}
+	found := s.widen(s.pool, catalogue)
+	others := func(all []snapshot.Requirement) []snapshot.Requirement {
+		return slices.DeleteFunc(all, func(r snapshot.Requirement) bool { return strings.HasSuffix(r.Key, "/instance-type") })
+	}
+	if found != nil && s.scope == Configured && !equality.Semantic.DeepEqual(others(slices.Clone(found.Requirements)), others(catalogue.Requirements())) {
+		return nil
+	}
+	return found
+}
+
+// beside fills a companion pool, which has a limit of its own.
+func (s *widener) beside(catalogue snapshot.Widener) *Widening {
+	companion, ok := catalogue.Companion()
+	if !ok || s.Snapshot.Added >= int(s.Policy.Capacity.MaxAddedPools) {
+		return nil
+	}
+	pool := *s.pool
+	pool.Limits = nil
+	found := s.widen(&pool, companion)
+	if found != nil {
+		found.Pool, found.companion = s.pool, true
+	}
+	return found
+}
+
+// widen adds one value at a time, for as long as a pod has no node that helps.
+func (s *widener) widen(pool *snapshot.Pool, catalogue snapshot.Widener) *Widening {
+	result := &Widening{Pool: s.pool}
+	candidates := s.candidates(catalogue)
 	state := s.Soon.Fork()
 	for _, pod := range s.unplaced() {
 		if len(s.problem.Pods) > 0 && state.Land(pod, false) != nil {
 			continue
 		}
-		node := s.helpfulOffer(state, pod, catalogue)
-		var added string
-		widest := catalogue
-		for _, value := range candidates {
-			if node != nil && added == "" {
-				break
-			}
-			wider, ok := catalogue.Widen(s.key, value)
-			if !ok {
-				continue
-			}
-			if offer := s.helpfulOffer(state, pod, wider); offer != nil && (node == nil || fit.Likeliest([]*snapshot.Node{node, offer}) == offer) {
-				node, added, widest = offer, value, wider
-			}
-		}
+		node := s.best(s.helpful(state, pod, pool, catalogue))
 		if node == nil {
-			return nil
+			wider := map[*snapshot.Node]string{}
+			var offers []*snapshot.Node
+			for _, value := range candidates {
+				if widened, ok := catalogue.Widen(s.key, value); ok {
+					if offer := s.best(s.helpful(state, pod, pool, widened)); offer != nil && s.sameArchitecture(offer) {
+						wider[offer], offers = value, append(offers, offer)
+					}
+				}
+			}
+			if node = s.best(offers); node == nil {
+				return nil
+			}
+			catalogue, _ = catalogue.Widen(s.key, wider[node])
+			result.Values = append(result.Values, wider[node])
 		}
-		if catalogue = widest; added != "" {
-			result.Values = append(result.Values, added)
-		}
+		result.nodes = append(result.nodes, node)
 		state.Bind(pod, node)
 	}
 	if len(result.Values) == 0 {
@@ -109,47 +142,19 @@ func (s *widener) widen(catalogue snapshot.Widener, candidates []string) *Wideni
 	return result
 }
 
-// unplaced lists the Pending pods, or else a replica for each domain that is missing.
-func (s *widener) unplaced() []*snapshot.Pod {
-	if len(s.problem.Pods) > 0 {
-		return s.problem.Pods
-	}
-	standing := s.problem.Standings[0]
-	pods := make([]*snapshot.Pod, standing.Wanted-standing.Available)
-	for i := range pods {
-		pods[i] = standing.Check().Pod.Variant(func(pod *corev1.Pod) { pod.Name = fmt.Sprintf("%s-%d", pod.Name, i) })
-	}
-	return pods
-}
-
-// helpfulOffer gives the node of a catalogue that the pod would get, in a new domain if that is what is missing.
-func (s *widener) helpfulOffer(state *fit.State, pod *snapshot.Pod, catalogue snapshot.Catalogue) *snapshot.Node {
-	pool := *s.pool
-	pool.Catalogue = catalogue
-	check, key := state.Check(pod), s.problem.Key
-	had := map[string]bool{}
-	if len(s.problem.Pods) == 0 && s.problem.Standings[0].NeedsDistinct() {
-		for _, node := range check.Passing(slices.Concat(state.Nodes(), check.Offers(key)), fit.Fixed) {
-			domain, _ := key.Value(node.Labels)
-			had[domain] = true
-		}
-	}
-	return fit.Likeliest(slices.DeleteFunc(check.Passing(check.OffersOf(&pool, key), fit.Every), func(node *snapshot.Node) bool {
-		domain, _ := key.Value(node.Labels)
-		wrongCapacity := len(s.problem.Pods) == 0 && !s.problem.Standings[0].NeedsDistinct() && domain != topology.OnDemand
-		return node.Offer.Certainty == snapshot.Assumed || had[domain] || wrongCapacity || state.OverLimit(node) != nil || !s.sameArchitecture(node)
-	}))
-}
-
 // sameArchitecture keeps out types that the pool's images may not run on, where its requirements do not.
 func (s *widener) sameArchitecture(node *snapshot.Node) bool {
+	architecture := node.Labels[corev1.LabelArchStable]
+	if len(s.pool.Nodes) > 0 {
+		return slices.ContainsFunc(s.pool.Nodes, func(name string) bool { return s.Snapshot.Node(name).Labels[corev1.LabelArchStable] == architecture })
+	}
 	return slices.ContainsFunc(s.pool.Catalogue.Offers(snapshot.Wish{}), func(offer snapshot.Offer) bool {
-		return offer.Labels[corev1.LabelArchStable] == node.Labels[corev1.LabelArchStable]
+		return offer.Labels[corev1.LabelArchStable] == architecture
 	})
 }
 
 // candidates lists the values to try, the preferred first.
-func (s *widener) candidates(catalogue snapshot.Widener, scope Scope) []string {
+func (s *widener) candidates(catalogue snapshot.Widener) []string {
 	known := catalogue.Known(s.key)
 	if s.key != corev1.LabelInstanceTypeStable {
 		for _, pod := range s.problem.Pods {
@@ -161,23 +166,24 @@ func (s *widener) candidates(catalogue snapshot.Widener, scope Scope) []string {
 		}
 		return known
 	}
-	for _, offer := range catalogue.Offers(snapshot.Wish{}) {
-		known = append(known, akin(offer.Labels[s.key])...)
-	}
-	named := slices.DeleteFunc(slices.Clone(s.Policy.Capacity.InstanceTypes), func(name string) bool { return strings.ContainsAny(name, "*?[") })
+	var names []string
 	for _, pattern := range s.Policy.Capacity.InstanceTypes {
-		if family, ok := strings.CutSuffix(pattern, ".*"); ok && !strings.ContainsAny(family, "*?[") {
-			known = append(known, sizesOf(family)...)
+		if family, wholeFamily := strings.CutSuffix(pattern, ".*"); !strings.ContainsAny(family, "*?[") && wholeFamily {
+			names = append(names, sizesOf(family)...)
+		} else if !strings.ContainsAny(pattern, "*?[") {
+			names = append(names, pattern)
 		}
 	}
-	candidates := slices.Concat(named, known)
-	if len(s.Policy.Capacity.InstanceTypes) > 0 || scope == Configured {
-		candidates = slices.DeleteFunc(candidates, func(name string) bool { return !s.Policy.AllowsType(name) })
+	names = slices.Concat(names, known, slices.Sorted(maps.Keys(s.Snapshot.Prices)))
+	for _, offer := range s.pool.Catalogue.Offers(snapshot.Wish{}) {
+		names = append(names, akin(offer.Labels[s.key])...)
 	}
+	restricted := len(s.Policy.Capacity.InstanceTypes) > 0 || s.scope == Configured
 	seen := map[string]bool{}
-	return slices.DeleteFunc(candidates, func(name string) bool {
-		defer func() { seen[name] = true }()
-		return seen[name]
+	return slices.DeleteFunc(names, func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated || restricted && !s.Policy.AllowsType(name) || !s.Policy.Affords(s.Snapshot.Prices[name]) || slices.Contains(s.Policy.Setbacks.Resting, name)
 	})
 }
 

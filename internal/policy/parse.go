@@ -19,6 +19,18 @@ type Spread struct {
 	Count int
 }
 
+// Domains gives how many the spread asks for, where the pods can reach so many.
+func (s Spread) Domains(reachable int) int {
+	switch {
+	case s.Count > 0:
+		return s.Count
+	case s.Key == topology.Zone:
+		return max(2, reachable)
+	default:
+		return 2
+	}
+}
+
 // Share is a number of replicas, or a percentage of them.
 type Share struct {
 	Amount  int

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -22,7 +24,26 @@ const (
 // Policy is a checked configuration.
 type Policy struct {
 	v1alpha1.Configuration
+	// Setbacks are what recent failures have taught.
+	Setbacks Setbacks
+
 	defaultSpread []Spread
+}
+
+// Setbacks keep a repair from trying again what has just failed.
+type Setbacks struct {
+	// Resting are instance types, or spot pools as Rest words them, that did not launch.
+	Resting []string
+	// Starved are the workloads for which an autoscaler brought no node, although one seemed to be on offer.
+	Starved []types.UID
+}
+
+// Rest names what is rested: a type, or a type in one zone.
+func Rest(instanceType, zone string) string {
+	if zone == "" {
+		return instanceType
+	}
+	return instanceType + " in " + zone
 }
 
 // New wraps a configuration that has been validated.
@@ -62,6 +83,11 @@ func (p Policy) Excludes(namespace string) bool { return matchesAny(p.ExcludedNa
 
 // AllowsType reports whether an instance type may be added to a pool.
 func (p Policy) AllowsType(name string) bool { return matchesAny(p.Capacity.InstanceTypes, name) }
+
+// Affords reports whether an hourly price is within the cap. One that is not known is.
+func (p Policy) Affords(price float64) bool {
+	return p.Capacity.MaxHourlyPrice == 0 || price <= p.Capacity.MaxHourlyPrice
+}
 
 // PriorityClass is the class that DaemonSets are granted.
 func (p Policy) PriorityClass() string {

@@ -30,6 +30,17 @@ type Wishes struct {
 // Diverse reports whether an annotation or a default asks for some placement.
 func (w Wishes) Diverse() bool { return len(w.Spread) > 0 || w.MinOnDemand.Amount > 0 }
 
+// UnknownKeys gives a mistake for each spread key that is no label which a node has or could get.
+func (w Wishes) UnknownKeys(s *snapshot.Snapshot) []string {
+	var mistakes []string
+	for _, spread := range w.Spread {
+		if !s.KnowsKey(spread.Key) {
+			mistakes = append(mistakes, fmt.Sprintf("%s: %q is neither a built-in key nor a label of any node: %s", v1alpha1.AnnotationSpread, spread.Key, SpreadForms()))
+		}
+	}
+	return mistakes
+}
+
 // layer is one place where annotations may stand.
 type layer struct {
 	name        string

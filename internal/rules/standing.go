@@ -134,14 +134,10 @@ func (s *Standing) setGoal() {
 }
 
 func (s *Standing) annotatedCount(existing int) int {
-	switch {
-	case s.count > 0:
-		return s.count
-	case s.Key == topology.Zone:
-		return max(2, existing+len(slices.DeleteFunc(s.launchable(), snapshot.IsUnknown)))
-	default:
-		return 2
+	if s.Key == topology.Zone && s.count == 0 {
+		existing += len(slices.DeleteFunc(s.launchable(), snapshot.IsUnknown))
 	}
+	return policy.Spread{Key: s.Key, Count: s.count}.Domains(existing)
 }
 
 // othersExist reports whether a spread counts a domain, usable or not, other than those with replicas.

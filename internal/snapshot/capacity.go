@@ -25,9 +25,17 @@ type Capacity struct {
 	Pools []*Pool
 	// Signals holds each autoscaler's latest word on a pod, by the pod's UID.
 	Signals map[types.UID]Signal
+	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade.
+	Retiring map[string]bool
+	// Prices holds the lowest hourly spot price of each type that is on sale; zero where it is not known.
+	Prices map[string]float64
+	// Clonable are the node groups that may be cloned. Their catalogues offer each spot pool that has no clone yet.
+	Clonable []*Pool
+	// Added counts the pools and groups that Elbowroom owns, working or not.
+	Added int
 }
 
-// Merge joins what two providers know.
+// Merge joins the pools and signals that two providers know.
 func (c Capacity) Merge(other Capacity) Capacity {
 	merged := Capacity{Signals: map[types.UID]Signal{}}
 	for _, part := range []Capacity{c, other} {
@@ -88,6 +96,11 @@ type Widener interface {
 	Widen(key, value string) (Widener, bool)
 	// Requirements is how the pool would be written.
 	Requirements() []Requirement
+	// Companion gives the pool that Elbowroom would put beside this one, before any type is added to it.
+	// It is false for a pool that is a companion itself.
+	Companion() (Widener, bool)
+	// OwnersLimits are the pool's limits before Elbowroom raised any. It is false for a pool of Elbowroom's own.
+	OwnersLimits() (corev1.ResourceList, bool)
 }
 
 // Requirement is one of a NodePool's requirements.
@@ -132,4 +145,6 @@ type Offer struct {
 	// Capacity counts against the pool's limits.
 	Capacity, Allocatable Resources
 	Certainty             Certainty
+	// Price is by the hour, or zero where it is not known.
+	Price float64
 }

@@ -142,3 +142,18 @@ func IsAvailable(pod *corev1.Pod, minReady time.Duration, now time.Time) bool {
 func IsFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
+
+// LaneOf gives the node labels that admission told a pod to prefer. They are its first preference.
+func LaneOf(pod *corev1.Pod) map[string]string {
+	a := pod.Spec.Affinity
+	if pod.Annotations[marks.Lane] == "" || a == nil || a.NodeAffinity == nil || len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+		return nil
+	}
+	lane := map[string]string{}
+	for _, r := range a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions {
+		if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
+			lane[r.Key] = r.Values[0]
+		}
+	}
+	return lane
+}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // Snapshot is never changed once built.
@@ -139,6 +140,16 @@ func (s *Snapshot) PriorityClass(name string) *schedulingv1.PriorityClass {
 		return s.PriorityClasses[i]
 	}
 	return nil
+}
+
+// KnowsKey reports whether a key is built in, or a label that a node has or could get.
+func (s *Snapshot) KnowsKey(key topology.Key) bool {
+	wish := Wish{Labels: map[string][]string{string(key): nil}}
+	has := func(labels map[string]string) bool { _, ok := labels[string(key)]; return ok }
+	return key.Name() != string(key) || slices.ContainsFunc(s.Nodes, func(n *Node) bool { return has(n.Labels) }) ||
+		slices.ContainsFunc(s.Pools, func(pool *Pool) bool {
+			return slices.ContainsFunc(pool.Catalogue.Offers(wish), func(o Offer) bool { return has(o.Labels) })
+		})
 }
 
 // Unread reports whether objects of a resource are missing from a namespace, or from any if that is empty.

@@ -70,6 +70,14 @@ func (w *Workload) Desired() int {
 	}
 }
 
+// Selector is that of a Deployment or a StatefulSet.
+func (w *Workload) Selector() *metav1.LabelSelector {
+	if w.Deployment != nil {
+		return w.Deployment.Spec.Selector
+	}
+	return w.StatefulSet.Spec.Selector
+}
+
 // ReadyCount counts the pods that serve.
 func (w *Workload) ReadyCount() int {
 	ready := 0

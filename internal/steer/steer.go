@@ -53,20 +53,20 @@ func Allows(placement *v1alpha1.Placement, node *corev1.Node) bool {
 	return matches || isEmpty(term)
 }
 
+// PreferFirst adds a preference ahead of those that the pod has. Karpenter heeds only the first of the heaviest.
+func PreferFirst(pod *corev1.Pod, requirements []corev1.NodeSelectorRequirement) {
+	nodes := nodeAffinity(&pod.Spec)
+	nodes.PreferredDuringSchedulingIgnoredDuringExecution = slices.Insert(nodes.PreferredDuringSchedulingIgnoredDuringExecution, 0,
+		corev1.PreferredSchedulingTerm{Weight: fullWeight, Preference: corev1.NodeSelectorTerm{MatchExpressions: requirements}})
+	marks.Annotate(pod, marks.Adjusted, "true")
+}
+
 func nodeTerm(placement *v1alpha1.Placement) corev1.NodeSelectorTerm {
 	term := corev1.NodeSelectorTerm{MatchExpressions: placement.Requirements}
 	for _, name := range placement.AvoidNodes {
 		term.MatchFields = append(term.MatchFields, NodeName(corev1.NodeSelectorOpNotIn, name))
 	}
 	return term
-}
-
-// PreferApart adds a preferred anti-affinity term.
-func PreferApart(pod *corev1.Pod, term corev1.PodAffinityTerm) {
-	anti := antiAffinity(&pod.Spec)
-	anti.PreferredDuringSchedulingIgnoredDuringExecution = append(anti.PreferredDuringSchedulingIgnoredDuringExecution,
-		corev1.WeightedPodAffinityTerm{Weight: fullWeight, PodAffinityTerm: term})
-	marks.Annotate(pod, marks.Adjusted, "true")
 }
 
 // Narrow makes the pod's node affinity also require one of the given terms.

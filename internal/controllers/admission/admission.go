@@ -15,6 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -50,23 +52,39 @@ type Handler struct {
 	Standing *Standing
 	// Synced is closed once the informers can be read without waiting.
 	Synced <-chan struct{}
+
+	inFlight inFlight
 }
 
 // Handle implements admission.Handler.
-func (h *Handler) Handle(ctx context.Context, request admission.Request) (response admission.Response) {
-	// controller-runtime would answer a panic with a refusal, which failurePolicy: Ignore does not cover.
+func (h *Handler) Handle(ctx context.Context, request admission.Request) admission.Response {
+	return failOpen(ctx, func() (admission.Response, error) { return h.handle(ctx, request) })
+}
+
+// failOpen admits an object unchanged whatever goes wrong. controller-runtime would answer
+// an error or a panic with a refusal, which failurePolicy: Ignore does not cover.
+func failOpen(ctx context.Context, handle func() (admission.Response, error)) (response admission.Response) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			log.FromContext(ctx).Error(fmt.Errorf("%v", cause), "admitting a pod unchanged")
+			log.FromContext(ctx).Error(fmt.Errorf("%v", cause), "admitting an object unchanged")
 			response = admission.Allowed("")
 		}
 	}()
-	response, err := h.handle(ctx, request)
+	response, err := handle()
 	if err != nil || !response.Allowed {
-		log.FromContext(ctx).Error(err, "admitting a pod unchanged")
+		log.FromContext(ctx).Error(err, "admitting an object unchanged")
 		return admission.Allowed("")
 	}
 	return response
+}
+
+// lookUp gives a workload, without its pods, and what it asks for. It is nil if the cache does not have it.
+func (h *Handler) lookUp(ctx context.Context, ref v1alpha1.Reference) (*snapshot.Workload, policy.Wishes, error) {
+	w, namespace, err := view.Workload(ctx, h.Cached, ref)
+	if w == nil {
+		return nil, policy.Wishes{}, err
+	}
+	return w, h.Policy.WishesOf(w, namespace), nil
 }
 
 func (h *Handler) handle(ctx context.Context, request admission.Request) (admission.Response, error) {
@@ -94,7 +112,7 @@ func (h *Handler) handle(ctx context.Context, request admission.Request) (admiss
 	if owner.Kind == snapshot.KindDaemonSet {
 		err = h.grantPriority(ctx, &pod, owner)
 	} else {
-		err = h.place(ctx, &pod, owner)
+		err = h.place(ctx, &pod, owner, string(request.UID))
 	}
 	if err != nil {
 		return unchanged, err

@@ -15,7 +15,7 @@ import (
 )
 
 // place adjusts a replica, and steers it if an open step is waiting for it.
-func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference) error {
+func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, requestID string) error {
 	var open v1alpha1.RemediationList
 	if err := h.Cached.List(ctx, &open, client.MatchingFields{history.IndexOpen: history.AnyOpen}, client.UnsafeDisableDeepCopy); err != nil {
 		return err
@@ -43,7 +43,7 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 		steer.Adjust(pod, adjustment)
 	}
 	if awaiting == nil {
-		return nil
+		return h.assignLane(ctx, pod, owner, nil, requestID)
 	}
 	marks.Succeed(pod, awaiting.Target.UID, id)
 	// Only a surplus pod may be held to a placement: a move's replacement, or an old revision's pod in a rollout that has surged.
@@ -52,7 +52,7 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 	} else {
 		steer.Prefer(pod, awaiting.Placement)
 	}
-	return nil
+	return h.assignLane(ctx, pod, owner, awaiting.Placement, requestID)
 }
 
 // awaits reports whether a step is waiting for this pod as its target's successor.

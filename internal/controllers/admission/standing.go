@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -16,6 +17,8 @@ import (
 // It is worked out ahead, with each pass over the cluster, so that admitting a pod is a look-up.
 type Standing struct {
 	orders atomic.Pointer[map[v1alpha1.Reference]order]
+	// state is the last pass's, and is only read.
+	state atomic.Pointer[fit.State]
 }
 
 type order struct {
@@ -38,6 +41,7 @@ func (s *Standing) Update(c *diagnose.Cluster) {
 		}
 	}
 	s.orders.Store(&orders)
+	s.state.Store(c.Now)
 }
 
 // adjustmentFor gives nil for a pod whose rules are not those that were judged, as when its template has just changed.

@@ -14,6 +14,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/controllers/admission"
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
@@ -40,10 +41,13 @@ type Loop struct {
 	Policy   policy.Policy
 	Events   *events.Recorder
 	Standing *admission.Standing
+	// Cloud is nil where none is configured.
+	Cloud *groups.Keeper
 	// Elected is closed once this replica leads.
 	Elected <-chan struct{}
 
 	tracker tracker
+	idle    idleness
 	// evictions carries what the pod watch has seen to the next pass.
 	evictions evictions
 }
@@ -90,8 +94,15 @@ func (l *Loop) Start(ctx context.Context) error {
 
 // pass reports whether anything is waiting for time to go by.
 func (l *Loop) pass(ctx context.Context) (busy bool, err error) {
-	c := diagnose.New(l.View.Snapshot(), l.Policy)
 	acts := l.Policy.Mode != v1alpha1.ModeObserve
+	var past history.History
+	if acts {
+		if past, err = history.Read(ctx, l.Cached); err != nil {
+			return true, err
+		}
+	}
+	inventory := l.View.Inventory()
+	c := diagnose.New(inventory.Snapshot(), past.Inform(l.Policy, inventory.Now))
 	if acts {
 		l.Standing.Update(c)
 	}
@@ -115,11 +126,8 @@ func (l *Loop) pass(ctx context.Context) (busy bool, err error) {
 	if !acts {
 		return busy, nil
 	}
-	past, err := history.Read(ctx, l.Cached)
-	if err != nil {
-		return true, err
-	}
 	swept, sweepErr := l.sweep(ctx, c.Snapshot, past)
-	return busy || len(due) > 0 || swept, errors.Join(sweepErr,
-		l.noteEvictions(ctx, past), l.open(ctx, c, due, past), l.keepCosts(ctx, c), l.prune(ctx, past, c.Snapshot.Now))
+	idle, takeBackErr := l.takeBack(ctx, inventory, past)
+	return busy || len(due) > 0 || swept || idle, errors.Join(sweepErr, takeBackErr,
+		l.noteEvictions(ctx, past), l.open(ctx, c, due, past), l.keepPins(ctx, c), l.keepCosts(ctx, c), l.prune(ctx, past, c.Snapshot.Now))
 }

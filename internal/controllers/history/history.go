@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -18,6 +19,8 @@ const (
 	mostBackoff  = time.Hour
 	// cooldown follows a repair that came to nothing, so that whatever stopped it cannot make a loop.
 	cooldown = 10 * time.Second
+	// restTime is how long a type or a spot pool that did not launch is left alone.
+	restTime = time.Hour
 	// mostUndoings is how often a repair may be undone before Elbowroom gives way.
 	mostUndoings = 2
 )
@@ -116,6 +119,9 @@ func (h History) Restraint(subject v1alpha1.Reference, incarnation string, now t
 	past = past.Where(func(r *v1alpha1.Remediation) bool { return r.Status.Revision == incarnation })
 	if failures := leading(past, func(s v1alpha1.RemediationStatus) bool { return s.Phase == v1alpha1.PhaseFailed }); failures > 0 {
 		until := past[0].Status.FinishedAt.Add(min(firstBackoff<<min(failures-1, 10), mostBackoff))
+		if past[0].Status.Blocked {
+			until = past[0].Status.FinishedAt.Add(mostBackoff)
+		}
 		if now.Before(until) {
 			return fmt.Sprintf("after %s, the next waits until %s; the last: %s",
 				words.Count(failures, "failed repair"), until.UTC().Format(time.RFC3339), past[0].Status.Message), true
@@ -127,6 +133,31 @@ func (h History) Restraint(subject v1alpha1.Reference, incarnation string, now t
 			succeeded[0].Status.EvictedBy), true
 	}
 	return "", false
+}
+
+// Inform gives a policy that knows of the last hour's failed launches.
+func (h History) Inform(p policy.Policy, now time.Time) policy.Policy {
+	for _, r := range h {
+		if r.Status.Phase != v1alpha1.PhaseFailed || r.Status.Blocked || now.Sub(r.Status.FinishedAt.Time) > restTime {
+			continue
+		}
+		var added *v1alpha1.Capacity
+		starved := false
+		for _, step := range r.Status.Steps {
+			if step.Capacity != nil {
+				added = step.Capacity
+			}
+			starved = step.State == v1alpha1.StepUndone && (step.Capacity != nil || step.Placement != nil && step.Placement.MayLaunch)
+		}
+		if starved && added == nil {
+			p.Setbacks.Starved = append(p.Setbacks.Starved, r.Status.SubjectUID)
+		} else if starved {
+			for _, name := range added.InstanceTypes {
+				p.Setbacks.Resting = append(p.Setbacks.Resting, policy.Rest(name, added.Zone))
+			}
+		}
+	}
+	return p
 }
 
 // FailedNodes lists the nodes on which a subject's steps have been undone.

@@ -33,7 +33,7 @@ func (r *run) beginRound(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := diagnose.New(r.View.Snapshot(), r.Policy)
+	c := diagnose.New(r.View.Snapshot(), past.Inform(r.Policy, r.now))
 	w := c.Snapshot.Workload(r.subject())
 	if why := r.refusal(c, w, past); why != "" {
 		if r.status.Phase == "" {
@@ -92,6 +92,11 @@ func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past history.Hi
 // catchingUp reports whether the snapshot still lacks the results of the last round.
 func (r *run) catchingUp(c *diagnose.Cluster) bool {
 	for _, step := range r.status.Steps {
+		if plan.AddsCapacity(step.Step) && step.MakesRoomFor != nil && r.now.Sub(step.Since.Time) < catchUpTime {
+			if pod := c.Snapshot.Pod(*step.MakesRoomFor); pod != nil && pod.Unscheduled() {
+				return true
+			}
+		}
 		if step.Workload == nil || r.now.Sub(step.Since.Time) > catchUpTime {
 			continue
 		}
@@ -129,6 +134,10 @@ func tryFailedNodesLast(problems []*diagnose.Problem, failedInOrder []string) {
 // and still lack what admission should have added would not get it a second time either.
 func (r *run) withoutRepeats(steps []v1alpha1.Step) []v1alpha1.Step {
 	return slices.DeleteFunc(slices.Clone(steps), func(step v1alpha1.Step) bool {
+		if plan.AddsCapacity(step) && step.Reason == v1alpha1.ReasonReplicasClumped {
+			// This is one more try after a launch that failed, not a need that the next plan would show met.
+			return r.lastStep(plan.AddsCapacity) >= 0
+		}
 		return (!plan.Active(step) || step.Action == v1alpha1.ActionRecreatePod) && r.hasTaken(step.Action)
 	})
 }
@@ -189,6 +198,11 @@ func (r *run) mustWait(c *diagnose.Cluster, round []*v1alpha1.StepStatus, past h
 }
 
 func (r *run) contested(c *diagnose.Cluster, step *v1alpha1.StepStatus, others history.History) string {
+	for _, other := range others.Busy() {
+		if plan.AddsCapacity(step.Step) && slices.ContainsFunc(other.Status.Steps, func(s v1alpha1.StepStatus) bool { return history.IsOpen(s) && plan.AddsCapacity(s.Step) }) {
+			return fmt.Sprintf("Remediation %s is adding capacity, and there is one such change at a time", other.Name)
+		}
+	}
 	if step.Workload == nil {
 		return ""
 	}
@@ -281,7 +295,7 @@ func (r *run) conclude(ctx context.Context, w *snapshot.Workload, problems []*di
 		return failed("the rollout has not ended, and it is not deadlocked")
 	case remains != "" && waited < idlePoll:
 		return nil
-	case remains != "" && !r.hasTaken(v1alpha1.ActionMovePod) && !r.hasTaken(v1alpha1.ActionEvictPod):
+	case remains != "" && r.lastStep(history.Disrupts) < 0 && last.MakesRoomFor == nil:
 		return failed("the steps did not end %s", remains)
 	}
 	if done, err := r.writer.Release(ctx, r.id); !done {

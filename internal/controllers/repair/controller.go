@@ -26,6 +26,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -49,6 +50,8 @@ type Controller struct {
 	View   *view.View
 	Policy policy.Policy
 	Events *events.Recorder
+	// Cloud is nil where none is configured.
+	Cloud *groups.Keeper
 	// Namespace is where placeholders run.
 	Namespace string
 }
@@ -188,6 +191,12 @@ func (r *run) undo(ctx context.Context) error {
 	if done, err := r.writer.Release(ctx, r.id); !done {
 		r.again = poll / 4
 		return err
+	}
+	if r.status.Outcome == v1alpha1.PhaseFailed {
+		if err := r.withdrawTypes(ctx); err != nil {
+			// What is left goes once it has stayed unused.
+			log.FromContext(ctx).Error(err, "taking back added capacity")
+		}
 	}
 	for _, step := range r.openRound() {
 		// An eviction cannot be taken back.

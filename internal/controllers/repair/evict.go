@@ -9,6 +9,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -39,6 +40,9 @@ func (r *run) evict(ctx context.Context, scenes []*scene, mustHelp bool) (string
 		}
 		// A budget that refuses is better learnt of before a node is cordoned or a place given up.
 		if refusal, err := refused(r.writer.MayEvict(ctx, s.Target)); refusal != "" || err != nil {
+			if s.node != nil && s.node.Labels[marks.HeldBy] != "" {
+				err = errors.Join(err, r.writer.LiftCordons(ctx, r.id))
+			}
 			return refusal, err
 		}
 	}

@@ -111,6 +111,9 @@ func (r *run) awaitNode(s *scene, pod *corev1.Pod) (string, error) {
 	if !s.Placement.MayLaunch && scheduled.Status == corev1.ConditionFalse && r.now.Sub(scheduled.LastTransitionTime.Time) > placingTime {
 		return "", failed("the room for %s is gone: %s", pod.Name, scheduled.Message)
 	}
+	if s.Placement.MayLaunch {
+		return "a node for " + pod.Name, r.checkLaunch(snapshot.PodRef(pod), pod.CreationTimestamp.Time)
+	}
 	return "a node for " + pod.Name, nil
 }
 

@@ -4,13 +4,10 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
-	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
 // continueRound takes a round through three stages: every step gets ready, all their pods are evicted
@@ -18,6 +15,9 @@ import (
 func (r *run) continueRound(ctx context.Context, round []*v1alpha1.StepStatus) error {
 	if err := r.stillAllowed(ctx); err != nil {
 		return err
+	}
+	if plan.AddsCapacity(round[0].Step) {
+		return r.addCapacity(ctx, round[0])
 	}
 	var scenes []*scene
 	for _, step := range round {
@@ -68,38 +68,17 @@ func (r *run) takeInstantStep(ctx context.Context, step *v1alpha1.StepStatus) (i
 // stillAllowed stops a repair whose consent has been withdrawn, or that a new configuration forbids.
 func (r *run) stillAllowed(ctx context.Context) error {
 	subject := r.subject()
-	var objects snapshot.Objects
-	var err error
-	switch subject.Kind {
-	case snapshot.KindDeployment:
-		objects.Deployments, err = listOf(read[appsv1.Deployment](ctx, r.Cached, subject))
-	case snapshot.KindStatefulSet:
-		objects.StatefulSets, err = listOf(read[appsv1.StatefulSet](ctx, r.Cached, subject))
-	default:
-		objects.DaemonSets, err = listOf(read[appsv1.DaemonSet](ctx, r.Cached, subject))
-	}
+	w, namespace, err := view.Workload(ctx, r.Cached, subject)
 	if err != nil {
 		return err
 	}
-	if objects.Namespaces, err = listOf(read[corev1.Namespace](ctx, r.Cached, v1alpha1.Reference{Name: subject.Namespace})); err != nil {
-		return err
-	}
-	s := snapshot.New(objects, snapshot.Capacity{})
-	w := s.Workload(subject)
 	if w == nil {
 		return cancelled("%s was deleted", subject)
 	}
-	if setting := r.Policy.Withheld(w, r.Policy.WishesOf(w, s.Namespace(w.Namespace)), r.requested()); setting != "" {
+	if setting := r.Policy.Withheld(w, r.Policy.WishesOf(w, namespace), r.requested()); setting != "" {
 		return cancelled("no longer allowed: to allow it, %s", setting)
 	}
 	return nil
-}
-
-func listOf[T any](object *T, err error) ([]*T, error) {
-	if object == nil {
-		return nil, err
-	}
-	return []*T{object}, err
 }
 
 func (r *run) prepareAndEvict(ctx context.Context, scenes []*scene) error {
@@ -129,16 +108,16 @@ func (r *run) prepareAndEvict(ctx context.Context, scenes []*scene) error {
 			return err
 		}
 	}
-	return r.waitFor(waiting, scenes[0])
+	return r.waitFor(waiting, scenes[0].StepStatus)
 }
 
 // waitFor notes what the round waits for, or gives up on it.
-func (r *run) waitFor(what string, s *scene) error {
+func (r *run) waitFor(what string, step *v1alpha1.StepStatus) error {
 	switch {
 	case what == "":
 	case what == nextPass:
 		r.again = poll / 4
-	case r.overdue([]*v1alpha1.StepStatus{s.StepStatus}):
+	case r.overdue([]*v1alpha1.StepStatus{step}):
 		return failed("gave up after %s of waiting for %s", r.Policy.Limits.MoveTimeout.Duration, what)
 	default:
 		r.status.Message = "waiting for " + what

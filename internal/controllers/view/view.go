@@ -45,6 +45,21 @@ type View struct {
 	readers []func(*collect.Inventory)
 }
 
+// Include adds something that is no informer's to every inventory. It should call Poke when that changes.
+func (v *View) Include(read func(*collect.Inventory)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.readers = append(v.readers, read)
+}
+
+// Poke has Changed receive.
+func (v *View) Poke() {
+	select {
+	case v.changed <- struct{}{}:
+	default:
+	}
+}
+
 // CacheOptions are what the manager's cache needs for a View: trimmed objects, and no ConfigMap but one.
 func CacheOptions() cache.Options {
 	return cache.Options{
@@ -220,12 +235,6 @@ func addStatus(inventory *collect.Inventory, items []any) {
 
 // watch adds all the sources or none, once they have synced.
 func (v *View) watch(ctx context.Context, sources ...source) error {
-	poke := func() {
-		select {
-		case v.changed <- struct{}{}:
-		default:
-		}
-	}
 	var readers []func(*collect.Inventory)
 	var synced []toolscache.InformerSynced
 	for _, s := range sources {
@@ -239,7 +248,7 @@ func (v *View) watch(ctx context.Context, sources ...source) error {
 			return fmt.Errorf("watching %T: the informer has no store", s.object)
 		}
 		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { poke() }, UpdateFunc: func(any, any) { poke() }, DeleteFunc: func(any) { poke() },
+			AddFunc: func(any) { v.Poke() }, UpdateFunc: func(any, any) { v.Poke() }, DeleteFunc: func(any) { v.Poke() },
 		}); err != nil {
 			return err
 		}
@@ -252,6 +261,6 @@ func (v *View) watch(ctx context.Context, sources ...source) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.readers = append(v.readers, readers...)
-	poke()
+	v.Poke()
 	return nil
 }

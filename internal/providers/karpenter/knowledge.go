@@ -90,9 +90,12 @@ func (k *knowledge) see(labels map[string]string, capacity, allocatable corev1.R
 	}
 	s := shape{labels: maps.Clone(labels), capacity: snapshot.ResourcesOf(capacity), allocatable: snapshot.ResourcesOf(allocatable)}
 	maps.DeleteFunc(s.labels, func(key, _ string) bool { return !followsType(key) })
-	if estimate, ok := instancetype.Parse(name); ok && s.capacity.CPU < s.allocatable.CPU {
+	if s.capacity.CPU < s.allocatable.CPU {
 		// Karpenter's KWOK provider reports a claim's requests as its node's capacity.
-		s.capacity = estimate.Capacity()
+		s.capacity = s.allocatable
+		if estimate, ok := instancetype.Parse(name); ok {
+			s.capacity = estimate.Capacity()
+		}
 	}
 	k.shapes[name] = s
 }
@@ -121,31 +124,10 @@ func (s shape) label(key string) (string, bool) {
 		"instance-size":       s.estimate.Size,
 		"instance-family":     topology.Family(s.labels[corev1.LabelInstanceTypeStable]),
 		"instance-cpu":        strconv.FormatInt(s.estimate.CPUs, 10),
+		"instance-memory":     strconv.FormatInt(s.estimate.Memory/mebibyte, 10),
+		"sku-memory":          strconv.FormatInt(s.estimate.Memory/mebibyte, 10),
 		"sku-cpu":             strconv.FormatInt(s.estimate.CPUs, 10),
 		"sku-name":            s.labels[corev1.LabelInstanceTypeStable],
 	}[trait]
 	return value, value != ""
-}
-
-// followsType reports whether a label's value is decided by the instance type.
-func followsType(key string) bool {
-	_, trait, _ := strings.Cut(key, "/")
-	return key == corev1.LabelArchStable || cloudSets(key) && (strings.HasPrefix(trait, "instance-") || strings.HasPrefix(trait, "sku-"))
-}
-
-// cloudSets reports whether a node may get a label without its NodePool naming it.
-func cloudSets(key string) bool {
-	domain, _, _ := strings.Cut(key, "/")
-	switch domain {
-	case "karpenter.k8s.aws", "topology.k8s.aws", "eks.amazonaws.com", "karpenter.azure.com", "kubernetes.azure.com", "karpenter.kwok.sh":
-		return true
-	default:
-		return karpv1.WellKnownLabels.Has(key) || karpv1.NormalizedLabels[key] != "" || isZoneAlias(key)
-	}
-}
-
-// isZoneAlias reports whether a label is a CSI driver's copy of the zone.
-func isZoneAlias(key string) bool {
-	return key == corev1.LabelFailureDomainBetaZone ||
-		key != corev1.LabelTopologyZone && strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone")
 }

@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/providers/quota"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -62,14 +63,14 @@ func describe(nodePool *karpv1.NodePool, known *knowledge) *snapshot.Pool {
 	}
 	for _, condition := range nodePool.Status.Conditions {
 		if condition.Type == "Ready" && condition.Status == metav1.ConditionFalse {
-			pool.Unavailable = "it is not Ready: " + cmp.Or(condition.Message, condition.Reason)
+			pool.Unavailable = "the pool is not Ready: " + cmp.Or(condition.Message, condition.Reason)
 		}
 	}
 	if nodePool.DeletionTimestamp != nil {
-		pool.Unavailable = "it is being deleted"
+		pool.Unavailable = "the pool is being deleted"
 	}
 	if failure := known.failures[nodePool.Name]; failure != "" && pool.Unavailable == "" {
-		pool.Failing = failure
+		pool.Failing, pool.OutOfQuota = failure, quota.Exceeded(failure)
 	}
 	return pool
 }
@@ -93,6 +94,7 @@ func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bo
 	for _, condition := range claim.Status.Conditions {
 		if condition.Type == karpv1.ConditionTypeLaunched && condition.Status != metav1.ConditionTrue && condition.Reason != "AwaitingReconciliation" {
 			pool.Failing = "NodeClaim " + claim.Name + " was not launched: " + cmp.Or(condition.Message, condition.Reason)
+			pool.OutOfQuota = quota.Exceeded(condition.Reason + " " + condition.Message)
 		}
 	}
 }

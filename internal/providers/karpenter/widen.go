@@ -62,3 +62,16 @@ func (c *catalogue) Known(key string) []string {
 	values, _ := open.Domains(key)
 	return values
 }
+
+// Companion implements snapshot.Widener.
+func (c *catalogue) Companion() (snapshot.Widener, bool) {
+	// An empty list would mean a node without the label, so the list starts with a type that nobody sells.
+	return newCatalogue(NewCompanion(c.nodePool, []string{"none"}, nil), c.known), SourceOf(c.nodePool) == ""
+}
+
+// OwnersLimits implements snapshot.Widener.
+func (c *catalogue) OwnersLimits() (corev1.ResourceList, bool) {
+	pool := c.nodePool.DeepCopy()
+	RestoreLimits(pool)
+	return corev1.ResourceList(pool.Spec.Limits), SourceOf(pool) == ""
+}

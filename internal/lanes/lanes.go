@@ -1,0 +1,246 @@
+// Package lanes gives each new pod of an annotated workload one combination of domains to
+// prefer, its lane. That sends most pods to the right place the first time, and Karpenter's
+// consolidation leaves a pod in the domain that it prefers. A soft spread would do neither well:
+// over instance types it makes Karpenter buy a node of a different type for every pod.
+package lanes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// Lane is a node's labels, cut down to those that a workload's annotations read.
+type Lane = map[string]string
+
+// Request is one pod at admission.
+type Request struct {
+	Pod      *snapshot.Pod
+	Wishes   policy.Wishes
+	Replicas int
+	Selector *metav1.LabelSelector
+	// Placement is that of an open step which waits for this pod, or nil.
+	Placement *v1alpha1.Placement
+}
+
+// Open lists the lanes that a pod could take, the best first: where its workload runs, then where there is
+// room, then what can be launched. It only reads the state, and may be called on one from several goroutines.
+func Open(state *fit.State, r Request) []Lane {
+	keys := r.keys()
+	if len(keys) == 0 {
+		return nil
+	}
+	check := state.Check(r.Pod)
+	const rules = fit.Cordon | fit.Taint | fit.NodeAffinity | fit.Volume
+	var used, roomy []*snapshot.Node
+	if w := state.Snapshot.Workload(r.Pod.Workload.Reference); w != nil {
+		for _, pod := range w.Replicas() {
+			if pod.Node != nil {
+				used = append(used, pod.Node)
+			}
+		}
+	}
+	roomy = check.Passing(state.Snapshot.Nodes, rules|fit.Room)
+	offers := slices.DeleteFunc(check.Passing(check.Offers(keys...), rules|fit.Room), func(node *snapshot.Node) bool { return !state.MayLaunch(node) })
+	// A lane's type should take its share of the replicas on one node, where one is large enough.
+	share := r.Pod.Requests.CPU * int64(r.Replicas) / int64(max(r.wanted(topology.InstanceType, 0), 2))
+	slices.SortStableFunc(offers, func(a, b *snapshot.Node) int {
+		return cmp.Or(cmp.Compare(max(0, share-state.Free(a).CPU), max(0, share-state.Free(b).CPU)), cmp.Compare(a.Offer.Capacity.CPU, b.Offer.Capacity.CPU),
+			cmp.Compare(a.Offer.Capacity.Memory, b.Offer.Capacity.Memory))
+	})
+	var open []Lane
+	seen := map[string]bool{}
+	for _, node := range slices.Concat(check.Passing(used, rules), roomy, offers) {
+		lane := laneOf(node.Labels, keys)
+		id := fmt.Sprint(lane)
+		if !seen[id] && !snapshot.IsUnknown(id) && fit.Usable(node) && (r.Placement == nil || steer.Allows(r.Placement, node.Node)) {
+			seen[id], open = true, append(open, lane)
+		}
+	}
+	return open
+}
+
+func laneOf(labels map[string]string, keys []topology.Key) Lane {
+	lane := Lane{}
+	for _, key := range keys {
+		for _, label := range key.Labels() {
+			if value, ok := labels[label]; ok {
+				lane[label] = value
+			}
+		}
+	}
+	return lane
+}
+
+// keys are those that a lane can express, which is all but the node.
+func (r Request) keys() []topology.Key {
+	var keys []topology.Key
+	for _, spread := range r.Wishes.Spread {
+		if spread.Key != topology.Node && r.Replicas > 1 {
+			keys = append(keys, spread.Key)
+		}
+	}
+	if r.Wishes.MinOnDemand.Amount > 0 {
+		keys = append(keys, topology.CapacityType)
+	}
+	return keys
+}
+
+// wanted gives how many domains of a key the annotation asks for, where so many are open.
+func (r Request) wanted(key topology.Key, open int) int {
+	i := slices.IndexFunc(r.Wishes.Spread, func(spread policy.Spread) bool { return spread.Key == key })
+	if i < 0 {
+		return 0
+	}
+	return min(r.Replicas, r.Wishes.Spread[i].Domains(open))
+}
+
+// Assign gives the pod its preferences, and gives the lane that it got, or nil. Taken are
+// the labels of the nodes that its siblings run on, or else the lanes that they were given.
+func Assign(r Request, open, taken []Lane, requestID string) Lane {
+	pod := r.Pod.Pod
+	r.capPerNode()
+	lane, requirements := r.choose(open, taken)
+	if len(requirements) == 0 {
+		return nil
+	}
+	steer.PreferFirst(pod, requirements)
+	marks.Annotate(pod, marks.Lane, requestID)
+	return lane
+}
+
+func (r Request) choose(open, taken []Lane) (Lane, []corev1.NodeSelectorRequirement) {
+	if len(open) == 0 {
+		return nil, nil
+	}
+	onDemand := slices.DeleteFunc(slices.Clone(taken), func(lane Lane) bool { return len(lane) == 0 || topology.IsSpot(lane) })
+	needsOnDemand := len(onDemand) < r.Wishes.MinOnDemand.Of(r.Replicas)
+	var tallies []*tally
+	var keys []topology.Key
+	for _, spread := range r.Wishes.Spread {
+		if spread.Key != topology.Node && r.Replicas > 1 {
+			tallies, keys = append(tallies, r.tally(spread.Key, open, taken)), append(keys, spread.Key)
+		}
+	}
+	cost := func(lane Lane) (sum int) {
+		if needsOnDemand && topology.IsSpot(lane) {
+			sum += r.Replicas * len(tallies) * 4
+			sum++
+		}
+		for _, t := range tallies {
+			sum += t.cost(lane)
+		}
+		return sum
+	}
+	best := slices.MinFunc(open, func(a, b Lane) int { return cost(a) - cost(b) })
+	if needsOnDemand && !topology.IsSpot(best) {
+		keys = append(keys, topology.CapacityType)
+	}
+	lane := laneOf(best, keys)
+	var requirements []corev1.NodeSelectorRequirement
+	for _, t := range tallies {
+		// Where too few values are known, an autoscaler is asked for any other.
+		if label := t.key.Labels()[0]; t.exhausted(best) && label != topology.CapacityType.Labels()[0] {
+			delete(lane, label)
+			requirements = append(requirements, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpNotIn, Values: valuesOf(label, open)})
+		}
+	}
+	for _, label := range slices.Sorted(maps.Keys(lane)) {
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{lane[label]}})
+	}
+	return lane, requirements
+}
+
+func valuesOf(label string, lanes []Lane) []string {
+	values := map[string]bool{}
+	for _, lane := range lanes {
+		if value, ok := lane[label]; ok {
+			values[value] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(values))
+}
+
+// tally is how the siblings stand over one key.
+type tally struct {
+	key              topology.Key
+	counts           map[string]int
+	wanted, replicas int
+	// known is how many values the open lanes have.
+	known int
+	// steered is set where an open step has settled which values are right.
+	steered bool
+}
+
+func (r Request) tally(key topology.Key, open, taken []Lane) *tally {
+	t := &tally{key: key, counts: map[string]int{}, replicas: r.Replicas, steered: r.Placement != nil}
+	values := map[string]bool{}
+	for _, lane := range open {
+		if value, ok := key.Value(lane); ok {
+			values[value] = true
+		}
+	}
+	for _, lane := range taken {
+		if value, ok := key.Value(lane); ok && len(lane) > 0 {
+			t.counts[value]++
+		}
+	}
+	t.known, t.wanted = len(values), r.wanted(key, len(values))
+	return t
+}
+
+// cost is lowest for a new value while more are wanted, and after that for the emptiest of those in use.
+func (t *tally) cost(lane Lane) int {
+	value, ok := t.key.Value(lane)
+	switch count := t.counts[value]; {
+	case !ok:
+		return 2 * t.replicas
+	case t.key == topology.SpotPool && value == topology.OnDemand:
+		// It would do, but nobody asked to pay for it.
+		return t.replicas
+	case count == 0 && len(t.counts) >= t.wanted:
+		return t.replicas
+	default:
+		return count
+	}
+}
+
+// exhausted reports whether the lane's value has had its share, and no other is known.
+func (t *tally) exhausted(lane Lane) bool {
+	value, ok := t.key.Value(lane)
+	return ok && !t.steered && t.known < t.wanted && t.counts[value]*t.wanted >= t.replicas
+}
+
+// capPerNode adds a soft spread by node whose skew is the annotation's cap. Karpenter takes the
+// emptiest node as having none, so it then keeps to that cap, and needs no more nodes than were asked for.
+func (r Request) capPerNode() {
+	pod, wanted := r.Pod.Pod, r.wanted(topology.Node, 0)
+	if wanted < 2 || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == corev1.LabelHostname && !fit.IsHard(&c)
+	}) {
+		return
+	}
+	constraint := corev1.TopologySpreadConstraint{
+		TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: r.Selector.DeepCopy(),
+		MaxSkew: int32(rules.Cap(r.Replicas, wanted)), //nolint:gosec // a count of replicas
+	}
+	if hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" {
+		metav1.AddLabelToSelector(constraint.LabelSelector, appsv1.DefaultDeploymentUniqueLabelKey, hash)
+	}
+	pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, constraint)
+	marks.Annotate(pod, marks.Adjusted, "true")
+}
