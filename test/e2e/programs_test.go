@@ -36,7 +36,7 @@ func (w *world) startController(configuration string) {
 	}
 	kubeconfig, err := w.KubeconfigFor(controllerUser, "system:masters")
 	w.must(err)
-	w.controller, err = w.Cluster.Run("controller", filepath.Join(programs, "elbowroom-controller"),
+	w.controller, err = w.RunWithEnv("controller", filepath.Join(programs, "elbowroom-controller"), w.env,
 		"--local", "--kubeconfig", kubeconfig, "--config", w.file("config.yaml", configuration))
 	w.must(err)
 	w.until("the controller to start", func() bool {

@@ -29,6 +29,8 @@ type world struct {
 	ctx        context.Context //nolint:containedctx // it is the test's
 	pods       *lab.PodLog
 	controller *lab.Process
+	// env holds NAME=value pairs that startController passes to the controller.
+	env []string
 }
 
 func newWorld(t *testing.T, options lab.Options) *world {

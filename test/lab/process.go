@@ -30,6 +30,11 @@ func (c *Cluster) Run(name, binary string, args ...string) (*Process, error) {
 	return c.run(name, binary, nil, args)
 }
 
+// RunWithEnv is Run with environment variables, each as NAME=value.
+func (c *Cluster) RunWithEnv(name, binary string, env []string, args ...string) (*Process, error) {
+	return c.run(name, binary, env, args)
+}
+
 func (c *Cluster) run(name, binary string, env, args []string) (*Process, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
