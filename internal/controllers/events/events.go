@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/report"
 )
@@ -30,10 +31,15 @@ var apiVersions = map[string]string{
 }
 
 // Recorder writes events on workloads.
-type Recorder struct{ sink record.EventRecorder }
+type Recorder struct {
+	sink      record.EventRecorder
+	notifiers []Notifier
+}
 
-// New wraps an event recorder.
-func New(sink record.EventRecorder) *Recorder { return &Recorder{sink: sink} }
+// New wraps an event recorder. The notifiers hear of findings, their resolution and failed repairs.
+func New(sink record.EventRecorder, notifiers ...Notifier) *Recorder {
+	return &Recorder{sink: sink, notifiers: notifiers}
+}
 
 // FindingText is what Found would say, by which a caller can tell whether that has changed.
 func FindingText(f *finding.Finding) string {
@@ -50,11 +56,18 @@ func FindingText(f *finding.Finding) string {
 // Found reports a finding that has stood for the settle time.
 func (r *Recorder) Found(f *finding.Finding) {
 	r.emit(f.Subject, corev1.EventTypeWarning, string(f.Reason), FindingText(f))
+	r.notify(Notice{Kind: NoticeFound, Subject: f.Subject, Reason: f.Reason, Text: Clip(FindingText(f))})
 }
 
 // Resolved reports that a finding which was reported has gone.
 func (r *Recorder) Resolved(subject v1alpha1.Reference, reason v1alpha1.Reason) {
 	r.emit(subject, corev1.EventTypeNormal, reasonResolved, string(reason)+" no longer holds")
+	r.notify(Notice{Kind: NoticeResolved, Subject: subject, Reason: reason})
+}
+
+// Gone reports that a finding has gone with its subject, which leaves nothing to put an event on.
+func (r *Recorder) Gone(subject v1alpha1.Reference, reason v1alpha1.Reason) {
+	r.notify(Notice{Kind: NoticeResolved, Subject: subject, Reason: reason, Text: "it no longer exists"})
 }
 
 // HeldBack reports why a repair that is allowed and possible does not start.
@@ -64,6 +77,7 @@ func (r *Recorder) HeldBack(subject v1alpha1.Reference, why string) {
 
 // Began reports a step, on the subject and on the workload whose pod it is about.
 func (r *Recorder) Began(subject v1alpha1.Reference, step *v1alpha1.Step) {
+	metrics.ObserveStep(step.Action)
 	text := step.Description
 	if step.Action == v1alpha1.ActionMovePod {
 		text += ". Every replica keeps serving, but until the replacement is available the Deployment's status counts one fewer"
@@ -79,6 +93,7 @@ func (r *Recorder) Finished(subject v1alpha1.Reference, phase v1alpha1.Phase, me
 	kind := corev1.EventTypeNormal
 	if phase == v1alpha1.PhaseFailed {
 		kind = corev1.EventTypeWarning
+		r.notify(Notice{Kind: NoticeFailed, Subject: subject, Text: Clip(message)})
 	}
 	r.emit(subject, kind, reasonRepair+string(phase), message)
 }
