@@ -4,7 +4,6 @@ package clusterautoscaler
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +18,8 @@ import (
 // Kind is the kind of a group's reference. No such object exists in the cluster.
 const Kind = "NodeGroup"
 
+const annotationLastUpdated = "cluster-autoscaler.kubernetes.io/last-updated"
+
 // staleAfter is how old the status may be. cluster-autoscaler writes it every ten seconds.
 const staleAfter = 10 * time.Minute
 
@@ -29,11 +30,11 @@ func Describe(objects *snapshot.Objects, configMap *corev1.ConfigMap) snapshot.C
 		return capacity
 	}
 	status := parseStatus(configMap.Data["status"])
-	slices.SortFunc(status.NodeGroups, func(a, b group) int { return cmp.Compare(a.Name, b.Name) })
+	updated := parseTime(configMap.Annotations[annotationLastUpdated])
 	members := assign(snapshot.Sorted(objects.Nodes), status.NodeGroups)
 	for _, g := range status.NodeGroups {
 		pool := describe(g, members[g.Name])
-		if updated, ok := lastUpdated(configMap); ok && objects.Now.Sub(updated) > staleAfter {
+		if !updated.IsZero() && objects.Now.Sub(updated) > staleAfter {
 			pool.Unavailable = "cluster-autoscaler has not written its status since " + updated.UTC().Format(time.RFC3339)
 		} else if status.ClusterWide.Health.Status == "Unhealthy" {
 			pool.Unavailable = "cluster-autoscaler has halted because too many nodes are not Ready"
@@ -69,7 +70,7 @@ func describe(g group, nodes []*corev1.Node) *snapshot.Pool {
 		// The cap keeps a wild status from filling memory.
 		pool.Requested = min(max(0, max(0, g.Health.Target)-max(len(nodes), g.Health.NodeCounts.Registered.Total)), 5000)
 		if g.ScaleUp.Status == "InProgress" {
-			pool.LastLaunch, _ = time.Parse(time.RFC3339, g.ScaleUp.Since) // zero where the status does not say
+			pool.LastLaunch = parseTime(g.ScaleUp.Since)
 		}
 		for i := 0; i < pool.Requested && len(templates) > 0; i++ {
 			pool.Coming = append(pool.Coming, templates[i%len(templates)])
