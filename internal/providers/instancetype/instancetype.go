@@ -4,6 +4,7 @@ package instancetype
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,13 +21,13 @@ const (
 
 var (
 	awsName   = regexp.MustCompile(`^([a-z]+)(\d+)([a-z0-9-]*)\.(nano|micro|small|medium|large|(\d*)xlarge)$`)
-	azureName = regexp.MustCompile(`(?i)^standard_([a-z])[a-z]?(\d+)([a-z]*)_v\d+$`)
+	azureName = regexp.MustCompile(`^standard_([a-z])([a-z]?)(\d+)([a-z]*)_v(\d+)$`)
 	gcpName   = regexp.MustCompile(`^([a-z]\d[a-z]?)-(standard|highmem|highcpu)-(\d+)$`)
 
 	// Memory per vCPU, in GiB. Types with accelerators or odd ratios are left out, and stay unknown.
 	awsMemory   = map[string]int64{"c": 2, "m": 4, "t": 4, "r": 8, "i": 8, "z": 8, "x": 16}
 	azureMemory = map[string]int64{"f": 2, "b": 4, "d": 4, "e": 8, "l": 8}
-	gcpMemory   = map[string]int64{"highcpu": 1, "standard": 4, "highmem": 8}
+	gcpMemory   = map[string]int64{"highcpu": 2, "standard": 4, "highmem": 8}
 
 	burstableMemory = map[string]int64{"nano": gibibyte / 2, "micro": gibibyte, "small": 2 * gibibyte, "medium": 4 * gibibyte}
 )
@@ -42,26 +43,50 @@ type Shape struct {
 
 // Parse reads the names of the general-purpose, compute and memory types of AWS, Azure and Google Cloud.
 func Parse(name string) (Shape, bool) {
+	var shape Shape
 	if m := awsName.FindStringSubmatch(name); m != nil {
-		shape := Shape{Category: m[1], Generation: m[2], Size: m[4], CPUs: AWSCPUs(m[4]), Architecture: architecture(strings.Contains(m[3], "g"))}
-		shape.Memory = shape.CPUs * awsMemory[m[1]] * gibibyte
-		if memory, ok := burstableMemory[m[4]]; ok && m[1] == "t" {
-			shape.CPUs, shape.Memory = 2, memory
-		}
-		return shape, shape.Memory > 0
+		shape = awsShape(m[1], m[2], m[3], m[4])
+	} else if m := azureName.FindStringSubmatch(strings.ToLower(name)); m != nil {
+		shape = azureShape(m[1], m[2], number(m[3]), m[4], number(m[5]))
+	} else if m := gcpName.FindStringSubmatch(name); m != nil {
+		shape = gcpShape(m[1], m[2], number(m[3]))
 	}
-	if m := azureName.FindStringSubmatch(name); m != nil {
-		cpus, perCPU := number(m[2]), azureMemory[strings.ToLower(m[1])]
-		if strings.Contains(m[3], "l") {
-			perCPU = 2
-		}
-		return Shape{CPUs: cpus, Memory: cpus * perCPU * gibibyte, Architecture: architecture(strings.Contains(m[3], "p"))}, perCPU > 0
+	return shape, shape.Memory > 0
+}
+
+func awsShape(category, generation, features, size string) Shape {
+	shape := Shape{Category: category, Generation: generation, Size: size, CPUs: AWSCPUs(size), Architecture: architecture(strings.Contains(features, "g"))}
+	shape.Memory = shape.CPUs * awsMemory[category] * gibibyte
+	if memory, ok := burstableMemory[size]; ok && category == "t" {
+		shape.CPUs, shape.Memory = 2, memory
+	} else if category == "x" && strings.Contains(features, "e") {
+		shape.Memory *= 2
 	}
-	if m := gcpName.FindStringSubmatch(name); m != nil {
-		cpus := number(m[3])
-		return Shape{CPUs: cpus, Memory: cpus * gcpMemory[m[2]] * gibibyte, Architecture: architecture(strings.HasSuffix(m[1], "a"))}, true
+	return shape
+}
+
+func azureShape(family, subfamily string, cpus int64, features string, version int64) Shape {
+	perCPU := azureMemory[family]
+	switch {
+	case family == "d" && version <= 2, family == "f" && subfamily == "x":
+		// The number in D3_v2 is no count of vCPUs, and FX has a ratio of its own.
+		return Shape{}
+	case perCPU > 0 && strings.Contains(features, "l"):
+		perCPU = 2
+	case family == "f" && strings.Contains(features, "m"):
+		perCPU = 8
+	case family == "f" && strings.Contains(features, "a"):
+		perCPU = 4
 	}
-	return Shape{}, false
+	return Shape{CPUs: cpus, Memory: cpus * perCPU * gibibyte, Architecture: architecture(strings.Contains(features, "p"))}
+}
+
+func gcpShape(series, class string, cpus int64) Shape {
+	perCPU := gcpMemory[class]
+	if class == "highcpu" && slices.Contains([]string{"e2", "n1", "n2", "n2d"}, series) {
+		perCPU = 1
+	}
+	return Shape{CPUs: cpus, Memory: cpus * perCPU * gibibyte, Architecture: architecture(strings.HasSuffix(series, "a"))}
 }
 
 // AWSCPUs gives the vCPUs of an AWS size such as 2xlarge, or zero.
