@@ -2,7 +2,7 @@
 # Problem:  The application has a priority and the DaemonSet has none, so on a full node the DaemonSet's pod
 #           is the one that is preempted.
 # diagnose: DaemonSetOutranked: its pod can be preempted on 1 node
-# Fix:      The printed patch gives it a higher PriorityClass.
+# Fix:      The printed patch gives it the lowest PriorityClass that is high enough.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -13,6 +13,12 @@ kind: PriorityClass
 metadata:
   name: example-apps
 value: 1000
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: example-agents
+value: 2000
 ---
 apiVersion: apps/v1
 kind: Deployment

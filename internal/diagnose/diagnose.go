@@ -47,6 +47,8 @@ type Cluster struct {
 
 	// waits says what each Pending pod that will get a node is waiting for.
 	waits map[*snapshot.Pod]string
+	// lingering are the pods that are stuck terminating on a node, which Soon still holds.
+	lingering []*snapshot.Pod
 }
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
@@ -114,27 +116,13 @@ func (c *Cluster) mistakes(w *snapshot.Workload, wishes policy.Wishes) []*Proble
 	if w.Kind != snapshot.KindDeployment && w.Kind != snapshot.KindStatefulSet && w.Kind != snapshot.KindDaemonSet {
 		return nil
 	}
-	mistakes := slices.Clone(wishes.Mistakes)
-	for _, spread := range wishes.Spread {
-		if c.isMisspelt(spread.Key) {
-			mistakes = append(mistakes, fmt.Sprintf("%s: %q is neither a built-in key nor a label of any node: %s",
-				v1alpha1.AnnotationSpread, spread.Key, policy.SpreadForms()))
-		}
+	mistakes := wishes.Mistakes
+	// A key may be a label of what could not be read.
+	if !c.Snapshot.Unread("nodes", "") && !c.Snapshot.Unread("nodepools", "") {
+		mistakes = slices.Concat(mistakes, wishes.UnknownKeys(c.Snapshot))
 	}
 	if len(mistakes) == 0 {
 		return nil
 	}
 	return []*Problem{problem(v1alpha1.ReasonInvalidAnnotation, "%s", mistakes[0]).because(words.Lines(mistakes[1:])...)}
-}
-
-// isMisspelt reports whether a key is no label that a node has or could get.
-func (c *Cluster) isMisspelt(key topology.Key) bool {
-	if key.Name() != string(key) {
-		return false
-	}
-	wish := snapshot.Wish{Labels: map[string][]string{string(key): nil}}
-	return !slices.ContainsFunc(c.Snapshot.Nodes, func(n *snapshot.Node) bool { _, ok := n.Labels[string(key)]; return ok }) &&
-		!slices.ContainsFunc(c.Snapshot.Pools, func(pool *snapshot.Pool) bool {
-			return slices.ContainsFunc(pool.Catalogue.Offers(wish), func(o snapshot.Offer) bool { return o.Labels[string(key)] != "" })
-		})
 }

@@ -47,6 +47,7 @@ func (c *Cluster) pending(w *snapshot.Workload) []*Problem {
 		if p.Severity == finding.Info {
 			continue
 		}
+		p.because(c.lingerers(p.Pods[0])...)
 		if !p.Pods[0].IsDaemon() {
 			p.because(c.autoscalerNotes(p.Pods[0])...)
 		}

@@ -27,7 +27,7 @@ func (c *Cluster) placement(w *snapshot.Workload, wishes policy.Wishes) []*Probl
 	}
 	var problems []*Problem
 	for _, s := range rules.Measure(c.Now, w, wishes) {
-		if s.Source == rules.SpreadAnnotation && c.isMisspelt(s.Key) {
+		if s.Source == rules.SpreadAnnotation && !c.Snapshot.KnowsKey(s.Key) {
 			continue
 		}
 		if s.Available < s.Wanted {

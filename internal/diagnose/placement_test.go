@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
 func TestRunningReplicas(t *testing.T) {
@@ -81,6 +82,10 @@ func TestAnnotations(t *testing.T) {
 	run(t, []scenario{
 		{"a word for a number", with(v1alpha1.AnnotationSpread, "zone=two"), invalid, "two"},
 		{"a misspelt key", with(v1alpha1.AnnotationSpread, "zones"), invalid, `"zones" is neither`},
+		{"a key that unread NodePools may have", func(c *cluster) {
+			with(v1alpha1.AnnotationSpread, "rack")(c)
+			c.Raw.Gaps = []snapshot.Gap{{Resource: "nodepools"}}
+		}, "", ""},
 		{"a misspelt name", with("elbowroom.dev/spred", "zone"), invalid, "no such annotation"},
 		{"a node label", with(v1alpha1.AnnotationSpread, corev1.LabelHostname), "", ""},
 		{"loose spelling", with(v1alpha1.AnnotationSpread, " Zone, "), "", ""},

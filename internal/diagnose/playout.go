@@ -27,9 +27,12 @@ func (c *Cluster) playOut() {
 	var queue []*snapshot.Pod
 	c.Soon = c.Now.Fork()
 	for _, pod := range c.Snapshot.Pods {
-		if pod.Leaving(c.Snapshot.Now) {
+		switch {
+		case pod.Leaving(c.Snapshot.Now):
 			c.Soon.Unbind(pod)
-		} else if pod.Unscheduled() && len(pod.Spec.SchedulingGates) == 0 {
+		case pod.Terminating() && pod.Node != nil:
+			c.lingering = append(c.lingering, pod)
+		case pod.Unscheduled() && len(pod.Spec.SchedulingGates) == 0:
 			queue = append(queue, pod)
 		}
 	}

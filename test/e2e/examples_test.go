@@ -77,11 +77,11 @@ func examples() []example {
 		},
 		{
 			name: "daemonset-no-room", nodes: one, then: "set resources daemonset/agent --requests=cpu=1500m", subject: "daemonset/agent",
-			reason: v1alpha1.ReasonDaemonSetNoRoom, says: "needs 1500m cpu", patch: `"priorityClassName"`,
+			reason: v1alpha1.ReasonDaemonSetNoRoom, says: "needs 1500m cpu", patch: `"priorityClassName":"system-node-critical"`,
 		},
 		{
 			name: "daemonset-outranked", nodes: one, subject: "daemonset/agent",
-			reason: v1alpha1.ReasonDaemonSetOutranked, says: "its pod can be preempted on 1 node", patch: `"priorityClassName"`,
+			reason: v1alpha1.ReasonDaemonSetOutranked, says: "its pod can be preempted on 1 node", patch: `"priorityClassName":"example-agents"`,
 		},
 		{
 			name: "pod-too-large", nodes: one, then: "scale deployment/worker --replicas=1", subject: "deployment/worker",
