@@ -38,11 +38,15 @@ func (a *adviser) lowerRequests() *finding.Patch {
 		largest.Resources.Requests[name] = snapshot.Quantity(name, amount)
 		lowered[largest.Name][name] = largest.Resources.Requests[name]
 	}
-	// An init container may be what is too large, and a node that exists may have no such room free.
-	smaller := pod.Variant(func(*corev1.Pod) {})
-	smaller.Requests = pod.Requests.Minus(before).Plus(snapshot.NewPod(&corev1.Pod{Spec: *spec}, a.workload).Requests)
-	if a.Soon.Fork().Land(smaller, true) == nil {
-		return nil
+	// An init container may be what is too large, and the nodes may not have such room free for every pod.
+	requests := pod.Requests.Minus(before).Plus(snapshot.NewPod(&corev1.Pod{Spec: *spec}, a.workload).Requests)
+	state := a.Soon.Fork()
+	for _, waiting := range a.problem.Pods {
+		smaller := waiting.Variant(func(*corev1.Pod) {})
+		smaller.Requests = requests
+		if state.Land(smaller, true) == nil {
+			return nil
+		}
 	}
 	var patch podPatch
 	for _, container := range spec.Containers {
