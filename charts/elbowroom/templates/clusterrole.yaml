@@ -1,0 +1,51 @@
+{{- $name := include "elbowroom.fullname" . }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "elbowroom.labels" . | nindent 4 }}
+rules:
+  # What decides where a pod can run.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, replicationcontrollers, services, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch]
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  # What the autoscalers say.
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  # Findings, on the workload that they are about.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if include "elbowroom.acts" . }}
+  # The record of each repair.
+  - {apiGroups: [elbowroom.dev], resources: [remediations], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [elbowroom.dev], resources: [remediations/status], verbs: [update, patch]}
+  # A move changes a pod's metadata. Only placeholders and pods without a node are deleted; the rest are evicted.
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- include "elbowroom.capacityRules" . | trim | nindent 2 }}
+  {{- if include "elbowroom.addsPools" . }}
+  # A companion for a pool that someone else owns.
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [create]}
+  {{- end }}
+  {{- end }}
+  {{- if eq (include "elbowroom.issuer" .) "self" }}
+  # The caBundle of its own registration.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, patch]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "elbowroom.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}}

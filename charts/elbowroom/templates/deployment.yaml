@@ -1,0 +1,121 @@
+{{- $name := include "elbowroom.fullname" . }}
+{{- $issuer := include "elbowroom.issuer" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "elbowroom.labels" . | nindent 4 }}
+spec:
+  replicas: {{ include "elbowroom.replicas" . }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "elbowroom.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "elbowroom.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations:
+        {{- /* The configuration is read once. And a pod of its own in mid-move would outlive the uninstall hook's scale-down. */}}
+        {{- $own := dict "checksum/config" (toYaml .Values.config | sha256sum) "elbowroom.dev/repair" "false" }}
+        {{- merge $own (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "elbowroom.pod" . | nindent 6 }}
+      affinity:
+        {{- if .Values.affinity }}
+        {{- toYaml .Values.affinity | nindent 8 }}
+        {{- else }}
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 50
+              preference:
+                matchExpressions:
+                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "elbowroom.selectorLabels" . | nindent 20 }}
+        {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: controller
+          {{- include "elbowroom.container" . | nindent 10 }}
+          args:
+            - --config=/etc/elbowroom/config/config.yaml
+            - --namespace={{ .Release.Namespace }}
+            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:8081
+            {{- if include "elbowroom.acts" . }}
+            - --leader-elect
+            - --webhook-bind-address=:{{ .Values.webhook.port }}
+            {{- end }}
+            {{- if eq $issuer "self" }}
+            - --webhook-name={{ $name }}
+            - --webhook-cert-secret={{ $name }}-webhook
+            {{- else if $issuer }}
+            - --webhook-cert-dir=/etc/elbowroom/tls
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- if or .Values.slack.secretName .Values.extraEnv }}
+          env:
+            {{- with .Values.slack.secretName }}
+            - name: ELBOWROOM_SLACK_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: {{ quote $.Values.slack.secretKey }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: health, containerPort: 8081, protocol: TCP}
+            {{- if $issuer }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}, protocol: TCP}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- if $issuer }}
+          # The API server goes on calling a pod until it has left the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/elbowroom/config, readOnly: true}
+            {{- if eq $issuer "cert-manager" }}
+            - {name: tls, mountPath: /etc/elbowroom/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ $name }}
+        {{- if eq $issuer "cert-manager" }}
+        - name: tls
+          secret:
+            secretName: {{ $name }}-tls
+        {{- end }}

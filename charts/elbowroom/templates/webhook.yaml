@@ -1,0 +1,43 @@
+{{- if include "elbowroom.acts" . }}
+{{- $name := include "elbowroom.fullname" . }}
+# Neither webhook refuses anything, and the API server goes on if they do not answer.
+# The issuer of the certificate fills in caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "elbowroom.labels" . | nindent 4 }}
+  {{- if .Values.webhook.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-tls
+  {{- end }}
+webhooks:
+  - name: pods.elbowroom.dev
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, port: 443, path: /mutate-pods}
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+    matchConditions:
+      - name: built-in-controllers
+        expression: 'request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:statefulset-controller"]'
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+  - name: annotations.elbowroom.dev
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, port: 443, path: /check-annotations}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets]}
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}
+    matchConditions:
+      - name: annotated
+        expression: >-
+          object.metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/")) ||
+          object.?spec.?template.?metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/"))
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+{{- end }}
