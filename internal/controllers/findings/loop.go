@@ -5,6 +5,9 @@ package findings
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +19,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
 	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -48,6 +52,9 @@ type Loop struct {
 
 	tracker tracker
 	idle    idleness
+	ledger  metrics.Ledger
+	// unjudged are the workloads that the last pass had to skip.
+	unjudged map[v1alpha1.Reference]bool
 	// evictions carries what the pod watch has seen to the next pass.
 	evictions evictions
 }
@@ -67,6 +74,7 @@ func (l *Loop) Start(ctx context.Context) error {
 		began := time.Now()
 		interval := quietInterval
 		busy, err := l.pass(ctx)
+		metrics.ObservePass(time.Since(began), err)
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "passing over the cluster")
 		}
@@ -108,21 +116,18 @@ func (l *Loop) pass(ctx context.Context) (busy bool, err error) {
 	}
 	select {
 	case <-l.Elected:
+		l.ledger.Observe(past, true)
 	default:
+		l.ledger.Observe(past, false)
 		return false, nil
 	}
-	var due []*snapshot.Workload
+	workloads := slices.DeleteFunc(slices.Clone(c.Snapshot.Workloads), func(w *snapshot.Workload) bool { return l.Policy.Excludes(w.Namespace) })
 	l.tracker.begin(c.Snapshot.Now, l.Policy.SettleTime.Duration, l.Events)
-	for _, w := range c.Snapshot.Workloads {
-		if l.Policy.Excludes(w.Namespace) {
-			continue
-		}
-		// One round is enough to know whether there is a repair.
-		if verdict := analysis.Judge(c, w, 1); l.tracker.observe(verdict) && verdict.Plan.HasActive() {
-			due = append(due, w)
-		}
-	}
-	busy = l.tracker.end(c.Snapshot)
+	// One round is enough to know whether there is a repair.
+	due := l.review(ctx, workloads, func(w *snapshot.Workload) analysis.Verdict { return analysis.Judge(c, w, 1) })
+	present := indexOf(workloads)
+	busy = l.tracker.end(present)
+	metrics.Publish(metrics.Pass{Workloads: workloads, Findings: l.tracker.settled(present), Remediations: past, Unjudged: len(l.unjudged)})
 	if !acts {
 		return busy, nil
 	}
@@ -130,4 +135,39 @@ func (l *Loop) pass(ctx context.Context) (busy bool, err error) {
 	idle, takeBackErr := l.takeBack(ctx, inventory, past)
 	return busy || len(due) > 0 || swept || idle, errors.Join(sweepErr, takeBackErr,
 		l.noteEvictions(ctx, past), l.open(ctx, c, due, past), l.keepPins(ctx, c), l.keepCosts(ctx, c), l.prune(ctx, past, c.Snapshot.Now))
+}
+
+// judge gives the verdict on one workload.
+type judge func(*snapshot.Workload) analysis.Verdict
+
+// review tracks each workload's findings, and gives those that are due a repair.
+func (l *Loop) review(ctx context.Context, workloads []*snapshot.Workload, j judge) (due []*snapshot.Workload) {
+	unjudged := map[v1alpha1.Reference]bool{}
+	for _, w := range workloads {
+		verdict, err := j.safely(w)
+		if err != nil {
+			// Once, since it will fail in the same way with every pass.
+			if unjudged[w.Reference] = true; !l.unjudged[w.Reference] {
+				log.FromContext(ctx).Error(err, "skipping a workload", "workload", w.String(), "namespace", w.Namespace)
+			}
+			l.tracker.keep(w.Reference)
+			continue
+		}
+		// An owner that was not read is known only by what its pods claim.
+		if l.tracker.observe(verdict) && verdict.Plan.HasActive() && w.Meta != nil {
+			due = append(due, w)
+		}
+	}
+	l.unjudged = unjudged
+	return due
+}
+
+// safely turns a panic into an error, so that one odd workload cannot stop the repairs of all the others.
+func (j judge) safely(w *snapshot.Workload) (verdict analysis.Verdict, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return j(w), nil
 }

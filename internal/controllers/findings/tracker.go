@@ -6,6 +6,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
+	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -31,7 +32,20 @@ type trackerKey struct {
 
 type entry struct {
 	since, seen, told time.Time
-	text              string
+	// text is empty until the finding has settled.
+	text     string
+	severity finding.Severity
+}
+
+// workloadIndex also has the workloads of other API groups, which Snapshot.Workload does not find.
+type workloadIndex map[v1alpha1.Reference]*snapshot.Workload
+
+func indexOf(workloads []*snapshot.Workload) workloadIndex {
+	index := make(workloadIndex, len(workloads))
+	for _, w := range workloads {
+		index[w.Reference] = w
+	}
+	return index
 }
 
 func (t *tracker) begin(now time.Time, settle time.Duration, recorder *events.Recorder) {
@@ -53,7 +67,7 @@ func (t *tracker) observe(verdict analysis.Verdict) (due bool) {
 			e = &entry{since: t.now}
 			t.entries[key] = e
 		}
-		if e.seen = t.now; t.now.Sub(e.since) < t.settle {
+		if e.seen, e.severity = t.now, p.Severity; t.now.Sub(e.since) < t.settle {
 			continue
 		}
 		if text := events.FindingText(&p.Finding); text != e.text && t.now.Sub(e.told) >= quietTime {
@@ -65,25 +79,47 @@ func (t *tracker) observe(verdict analysis.Verdict) (due bool) {
 	return due
 }
 
+// keep carries over the findings of a workload that could not be judged, which does not resolve them.
+func (t *tracker) keep(subject v1alpha1.Reference) {
+	for _, reason := range v1alpha1.Reasons() {
+		if e := t.entries[trackerKey{subject, reason}]; e != nil {
+			e.seen = t.now
+		}
+	}
+}
+
 // end forgets the findings that have gone, and reports whether any has yet to settle.
-func (t *tracker) end(s *snapshot.Snapshot) (settling bool) {
+func (t *tracker) end(present workloadIndex) (settling bool) {
 	for key, e := range t.entries {
 		if e.seen.Equal(t.now) {
 			settling = settling || e.text == ""
 			continue
 		}
-		w := s.Workload(key.subject)
+		w, exists := present[key.subject]
 		// Placement is not judged while a pod is being moved, which does not make it right.
-		if w != nil && w.UID == key.subject.UID && isHeld(w) {
+		if exists && isHeld(w) {
 			continue
 		}
-		if e.text != "" && w != nil && w.UID == key.subject.UID {
+		if e.text != "" && exists {
 			t.recorder.Resolved(key.subject, key.reason)
+		} else if e.text != "" {
+			t.recorder.Gone(key.subject, key.reason)
 		}
 		delete(t.entries, key)
 		delete(t.heldBack, key.subject)
 	}
 	return settling
+}
+
+// settled lists the findings that have been reported and not resolved.
+func (t *tracker) settled(present workloadIndex) []metrics.Finding {
+	var settled []metrics.Finding
+	for key, e := range t.entries {
+		if w := present[key.subject]; w != nil && e.text != "" {
+			settled = append(settled, metrics.Finding{Workload: w, Reason: key.reason, Severity: e.severity})
+		}
+	}
+	return settled
 }
 
 // holdBack says once why a repair does not start.
