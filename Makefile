@@ -7,6 +7,11 @@ CONTROLLER_GEN_VERSION := v0.21.0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
+# For `make dist`. BASE_URL is where the archives will be downloaded from, and goes into the krew manifest.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+BASE_URL  ?=
+IMAGE     ?= elbowroom
+
 # The user's cache folder as Go finds it, beside the lab's programs.
 ifeq ($(shell uname -s),Darwin)
 CACHE := $(HOME)/Library/Caches
@@ -21,13 +26,17 @@ tool = go version -m "$(TOOLS)/$(notdir $(1))" 2>/dev/null | grep -Eq '^[[:space
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build test test-unit lab lint generate demo
+.PHONY: help build dist test test-unit lab lint generate demo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/elbowroom and bin/elbowroom-controller
 	go build -ldflags "-s -w -X github.com/elbowroom/elbowroom/internal/version.Version=$(VERSION)" -o bin/ ./cmd/...
+
+dist: ## Write a release to dist/; takes VERSION, PLATFORMS, BASE_URL and IMAGE
+	rm -rf dist
+	go run ./hack/dist -version "$(VERSION)" -platforms "$(PLATFORMS)" -base-url "$(BASE_URL)" -image "$(IMAGE)"
 
 # Packages under test/ start clusters, so they run one at a time. Go's test cache cannot see the programs that they run.
 test: lab ## Run every test, also those on a real control plane
