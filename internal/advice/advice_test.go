@@ -62,6 +62,10 @@ func TestAPatchIsOfferedOnlyWhereItHelps(t *testing.T) {
 			tainted(c)
 			c.StatefulSet("web", fixture.HardSpread(host)).On("a", pending)
 		}, v1alpha1.ReasonUnreachableDomain, "then delete the Pending pod"},
+		"a lower minDomains whose rollout ends even": {func(c *fixture.Cluster) {
+			c.Nodes("a", "b")
+			c.Deployment("web", fixture.HardSpread(host, func(s *corev1.TopologySpreadConstraint) { s.MinDomains = new(int32(3)) })).On("a", "b", pending, pending)
+		}, v1alpha1.ReasonNotEnoughDomains, `"minDomains":2,"matchLabelKeys"`},
 		"one replica": {func(c *fixture.Cluster) {
 			c.Nodes("a")
 			c.Deployment("web", fixture.HostPort(80)).On("a").Rollout().On(pending)

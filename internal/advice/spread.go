@@ -116,8 +116,15 @@ func (a *adviser) lowerMinDomains() *finding.Patch {
 		return nil
 	}
 	spec.TopologySpreadConstraints[i].MinDomains = new(int32(usable)) //nolint:gosec // a count of nodes
-	return a.patchPods(podPatch{TopologySpreadConstraints: spec.TopologySpreadConstraints}, "lower minDomains to the %s that there %s",
-		words.Count(usable, spread.Key.Noun()), words.Verb(usable, "is", "are"))
+	also := ""
+	// The patch starts a rollout, which can end uneven while the old revision is counted.
+	if adjustment := plan.Adjustment(a.Cluster, a.workload); adjustment != nil && slices.Contains(adjustment.SpreadPerRevision, spread.TopologyKey) {
+		perRevision := &v1alpha1.Adjustment{SpreadPerRevision: []string{spread.TopologyKey}}
+		steer.AdjustSpec(spec, perRevision)
+		also = ", and add " + plan.DescribeAdjustment(perRevision) + " so that the rollout ends even"
+	}
+	return a.patchPods(podPatch{TopologySpreadConstraints: spec.TopologySpreadConstraints}, "lower minDomains to the %s that there %s%s",
+		words.Count(usable, spread.Key.Noun()), words.Verb(usable, "is", "are"), also)
 }
 
 // fewerReplicas is for a rule of one replica per domain. Relaxing that rule would not do: the old pods would still repel the new.
