@@ -153,13 +153,13 @@ func (w *world) template() cloud.Template {
 	return template
 }
 
-func (w *world) fails(err error, cause cloud.Cause, text string) *cloud.Error {
+func (w *world) fails(err error, cause cloud.Cause, text string) cloud.Error {
 	w.Helper()
 	classified, ok := errors.AsType[*cloud.Error](err)
 	if !ok || classified == nil || classified.Cause != cause || !strings.Contains(classified.Message, text) {
 		w.Fatalf("got %#v, want %s with %q", err, cause, text)
 	}
-	return classified
+	return *classified
 }
 
 func equal[T any](w *world, what string, got, want T) {
