@@ -1,4 +1,4 @@
-# The controller's configuration file. Its permissions follow from mode, daemonSets and capacity.
+# The controller's configuration file. Its permissions follow from mode and capacity.
 config:
   # observe: reports, and writes nothing but events.
   # annotated: reports on all workloads, and acts for those that opted in.

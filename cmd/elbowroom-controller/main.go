@@ -8,6 +8,7 @@ import (
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kubeconfig "sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
@@ -15,9 +16,13 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/controllers"
+	"github.com/elbowroom/elbowroom/internal/controllers/slack"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/version"
 )
+
+// slackURL names an environment variable. A flag would show the secret to whoever can read the pod.
+const slackURL = "ELBOWROOM_SLACK_URL"
 
 func main() {
 	if err := run(); err != nil {
@@ -31,13 +36,16 @@ func run() error {
 	var logging zap.Options
 	configFile := flag.String("config", "", "The configuration file, YAML or JSON. Without one the defaults apply.")
 	showVersion := flag.Bool("version", false, "Print the version and exit.")
+	release := flag.String("uninstall", "", "Stop the controller's Deployment of this name in --namespace, remove its webhook, undo open repairs, and exit.")
 	flag.BoolVar(&options.Local, "local", false, "Run outside the cluster: install the CRD, priority classes and webhook, and serve on free loopback ports.")
 	flag.StringVar(&options.Namespace, "namespace", "elbowroom-system", "The namespace of the lease and of placeholder pods.")
 	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "Act only while holding the lease. Needed with more than one replica.")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve metrics, without --local.")
 	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz, without --local.")
-	flag.IntVar(&options.WebhookPort, "webhook-port", 9443, "Where to serve the webhook, without --local.")
-	flag.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "The folder with the webhook's tls.crt and tls.key, without --local.")
+	flag.StringVar(&options.Webhook.Address, "webhook-bind-address", ":9443", "Where to serve the webhook, without --local.")
+	flag.StringVar(&options.Webhook.CertSecret, "webhook-cert-secret", "", "Issue and rotate the webhook's certificate, and keep it in this Secret, which must exist in --namespace.")
+	flag.StringVar(&options.Webhook.Name, "webhook-name", "elbowroom", "The webhook's Service and MutatingWebhookConfiguration, for --webhook-cert-secret.")
+	flag.StringVar(&options.Webhook.CertDir, "webhook-cert-dir", "", "The folder with the webhook's tls.crt and tls.key, in place of --webhook-cert-secret.")
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
 	if *showVersion {
@@ -60,5 +68,17 @@ func run() error {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
 	cluster.UserAgent = "elbowroom/" + version.String()
-	return controllers.Run(signals.SetupSignalHandler(), cluster, options)
+	ctx := signals.SetupSignalHandler()
+	if *release != "" {
+		return uninstall(ctx, cluster, client.ObjectKey{Namespace: options.Namespace, Name: *release})
+	}
+	if options.Cloud, err = cloudFor(ctx, options.Configuration.Capacity); err != nil {
+		return fmt.Errorf("setting up the cloud: %w", err)
+	}
+	if url := os.Getenv(slackURL); url != "" {
+		if options.Slack, err = slack.New(url); err != nil {
+			return fmt.Errorf("%s: %w", slackURL, err)
+		}
+	}
+	return controllers.Run(ctx, cluster, options)
 }

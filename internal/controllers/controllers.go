@@ -31,7 +31,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/controllers/findings"
 	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/controllers/repair"
+	"github.com/elbowroom/elbowroom/internal/controllers/slack"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/install"
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -42,6 +44,8 @@ type Options struct {
 	Configuration v1alpha1.Configuration
 	// Cloud is nil where none is configured.
 	Cloud cloud.Provider
+	// Slack is nil where none is configured.
+	Slack *slack.Notifier
 	// Local runs outside the cluster, on free loopback ports, and installs what is needed.
 	Local bool
 	// Namespace holds the lease and the placeholders.
@@ -49,8 +53,7 @@ type Options struct {
 	LeaderElect bool
 
 	MetricsAddress, HealthAddress string
-	WebhookPort                   int
-	WebhookCertDir                string
+	Webhook                       WebhookOptions
 }
 
 // Run runs the controller until the context ends.
@@ -66,7 +69,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 		return err
 	}
 	acts := options.Configuration.Mode != v1alpha1.ModeObserve
-	serving := webhook.Options{Port: options.WebhookPort, CertDir: options.WebhookCertDir}
+	var serving webhook.Options
+	var rotator *install.Rotator
 	if options.Local {
 		local, err := install.PrepareLocal()
 		if err != nil {
@@ -78,6 +82,10 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 				return fmt.Errorf("preparing the cluster: %w", err)
 			}
 			defer local.RemoveWebhook(ctx, live)
+		}
+	} else if acts {
+		if serving, rotator, err = options.Webhook.server(live, options.Namespace); err != nil {
+			return err
 		}
 	}
 	mgr, err := manager.New(cluster, manager.Options{
@@ -95,7 +103,19 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	recorder, stopRecording, err := newRecorder(cluster, scheme)
+	if rotator != nil {
+		if err := mgr.Add(rotator); err != nil {
+			return err
+		}
+	}
+	var notifiers []events.Notifier
+	if options.Slack != nil {
+		notifiers = append(notifiers, options.Slack)
+		if err := mgr.Add(options.Slack); err != nil {
+			return err
+		}
+	}
+	recorder, stopRecording, err := newRecorder(cluster, scheme, notifiers)
 	if err != nil {
 		return err
 	}
@@ -137,17 +157,17 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 		return fmt.Errorf("watching Remediations (is the CRD installed? --local installs it): %w", err)
 	}
 	server := mgr.GetWebhookServer()
-	server.Register(admission.Path, &webhook.Admission{Handler: &admission.Handler{
+	server.Register(admission.Path, &webhook.Admission{Handler: metrics.TimeWebhook("pods", &admission.Handler{
 		Cached: mgr.GetCache(), Policy: rules, Standing: standing, Synced: cluster.Synced(),
-	}})
-	server.Register(admission.WarnPath, &webhook.Admission{Handler: &admission.Warner{Policy: rules, Standing: standing}})
+	})})
+	server.Register(admission.WarnPath, &webhook.Admission{Handler: metrics.TimeWebhook("annotations", &admission.Warner{Policy: rules, Standing: standing})})
 	repairs := &repair.Controller{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}
 	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), admission.Index(ctx, mgr.GetFieldIndexer()),
 		loop.WatchEvictions(ctx, mgr.GetCache()), repairs.Register(mgr))
 }
 
 // newRecorder writes core events. The newer API folds events of one reason into a series, which would hide all steps but the first.
-func newRecorder(cluster *rest.Config, scheme *runtime.Scheme) (*events.Recorder, func(), error) {
+func newRecorder(cluster *rest.Config, scheme *runtime.Scheme, notifiers []events.Notifier) (*events.Recorder, func(), error) {
 	clients, err := kubernetes.NewForConfig(cluster)
 	if err != nil {
 		return nil, nil, err
@@ -155,5 +175,5 @@ func newRecorder(cluster *rest.Config, scheme *runtime.Scheme) (*events.Recorder
 	// The defaults would drop the outcome of a long repair.
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.1}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.CoreV1().Events("")})
-	return events.New(broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "elbowroom"})), broadcaster.Shutdown, nil
+	return events.New(broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "elbowroom"}), notifiers...), broadcaster.Shutdown, nil
 }

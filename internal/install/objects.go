@@ -1,4 +1,5 @@
-// Package install holds the objects that the controller needs in a cluster, and installs them for a controller that runs outside it.
+// Package install holds the objects that the controller needs in a cluster. It installs them for a controller
+// that runs outside it, keeps the webhook's certificate for one that runs inside, and prepares an uninstall.
 package install
 
 import (

@@ -6,7 +6,7 @@
 
 {{/* What the controller's pods and the uninstall hook's have in common. */}}
 {{- define "elbowroom.pod" -}}
-priorityClassName: {{ .Values.priorityClassName | default (printf "%s-controller" (include "elbowroom.fullname" .)) | quote }}
+priorityClassName: {{ .Values.priorityClassName | default "elbowroom-controller" | quote }}
 automountServiceAccountToken: true
 enableServiceLinks: false
 securityContext:

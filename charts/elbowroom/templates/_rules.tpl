@@ -1,10 +1,8 @@
 {{/* The writes to nodes and NodePools that the configuration allows. The uninstall hook needs them too, to take them back. */}}
 {{- define "elbowroom.capacityRules" -}}
 {{- $capacity := .Values.config.capacity }}
-{{- if .Values.config.daemonSets.namespaces }}
-# A cordon keeps freed room for a DaemonSet's pod.
+# A cordon keeps freed room for a DaemonSet's pod, and a hold keeps an autoscaler from removing a reserved node.
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-{{- end }}
 {{- if or $capacity.instanceTypes $capacity.limitRaisePercent }}
 # Added instance types, and raised limits.
 - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [patch]}

@@ -3,7 +3,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ include "elbowroom.fullname" . }}-controller
+  name: elbowroom-controller
   labels:
     {{- include "elbowroom.labels" . | nindent 4 }}
 value: 1000000
