@@ -144,7 +144,11 @@ func (w *Writer) survey(ctx context.Context) (*leftovers, error) {
 	}
 	for i := range nodes.Items {
 		id := marks.ID(nodes.Items[i].Labels[marks.HeldBy])
-		found.repairs[id] = append(found.repairs[id], "uncordoned node "+nodes.Items[i].Name)
+		what := "lifted the hold on node "
+		if nodes.Items[i].Annotations[marks.Cordoned] != "" {
+			what = "uncordoned node "
+		}
+		found.repairs[id] = append(found.repairs[id], what+nodes.Items[i].Name)
 	}
 	for next := ""; ; {
 		var pods corev1.PodList

@@ -16,15 +16,27 @@ func (w *Writer) Cordon(ctx context.Context, name string, id marks.ID) error {
 		if !node.Spec.Unschedulable {
 			node.Spec.Unschedulable = true
 			marks.Hold(node, id, marks.NodeHolds())
+			marks.Annotate(node, marks.Cordoned, "true")
 		}
 		return nil
 	})
 }
 
-func (w *Writer) uncordon(ctx context.Context, name string, id marks.ID) error {
+// HoldNode keeps autoscalers from removing a node for the length of a step.
+func (w *Writer) HoldNode(ctx context.Context, name string, id marks.ID) error {
+	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
+		if node.Labels[marks.HeldBy] == "" {
+			marks.Hold(node, id, marks.NodeHolds())
+		}
+		return nil
+	})
+}
+
+func (w *Writer) releaseNode(ctx context.Context, name string, id marks.ID) error {
 	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
 		if node.Labels[marks.HeldBy] == string(id) {
-			node.Spec.Unschedulable = false
+			node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[marks.Cordoned] == ""
+			delete(node.Annotations, marks.Cordoned)
 			marks.Release(node)
 		}
 		return nil

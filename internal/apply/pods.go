@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -58,16 +59,19 @@ func (w *Writer) Detach(ctx context.Context, pod v1alpha1.Reference, id marks.ID
 func (w *Writer) reattach(ctx context.Context, pod v1alpha1.Reference) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
 		hash := p.Annotations[marks.DetachedHash]
-		if hash == "" {
+		delete(p.Annotations, marks.DetachedHash)
+		// Anyone who may edit the pod can write that annotation, and a patch that is always refused would never end the undo.
+		if hash == "" || !isLabelValue(hash) {
 			return
 		}
 		marks.Label(p, hashLabel, hash)
-		delete(p.Annotations, marks.DetachedHash)
 		if owner := snapshot.ReplicaSetReference(p); owner != nil && metav1.GetControllerOfNoCopy(p) == nil {
 			owner.Controller = new(true)
 		}
 	})
 }
+
+func isLabelValue(text string) bool { return len(validation.IsValidLabelValue(text)) == 0 }
 
 // RefusedError is the Eviction API's answer that a budget allows no eviction now.
 type RefusedError struct{ Cause string }

@@ -43,7 +43,7 @@ func (w *Writer) Release(ctx context.Context, id marks.ID) (done bool, err error
 // CloseRound is Release but for the holds on pods, which the repair's next round would only set again.
 func (w *Writer) CloseRound(ctx context.Context, id marks.ID) (done bool, err error) {
 	// Each part is tried whatever becomes of the others: a pod that cannot be patched must not keep a node cordoned.
-	err = errors.Join(w.LiftCordons(ctx, id), w.dropPlaceholders(ctx, id))
+	err = errors.Join(w.ReleaseNodes(ctx, id), w.dropPlaceholders(ctx, id))
 	done, undoErr := w.undoMoves(ctx, id)
 	if err = errors.Join(err, undoErr); !done || err != nil {
 		return false, err
@@ -52,12 +52,12 @@ func (w *Writer) CloseRound(ctx context.Context, id marks.ID) (done bool, err er
 	return err == nil, err
 }
 
-// LiftCordons uncordons the nodes that a repair has cordoned.
-func (w *Writer) LiftCordons(ctx context.Context, id marks.ID) error {
+// ReleaseNodes lifts a repair's cordons and its holds on nodes.
+func (w *Writer) ReleaseNodes(ctx context.Context, id marks.ID) error {
 	var nodes corev1.NodeList
 	err := w.client.List(ctx, &nodes, client.MatchingLabels{marks.HeldBy: string(id)})
 	for i := range nodes.Items {
-		err = errors.Join(err, w.uncordon(ctx, nodes.Items[i].Name, id))
+		err = errors.Join(err, w.releaseNode(ctx, nodes.Items[i].Name, id))
 	}
 	return err
 }
@@ -130,14 +130,32 @@ func (w *Writer) cheapenReplacement(ctx context.Context, id marks.ID, old *corev
 		}
 	}
 	cost := map[string]string{corev1.PodDeletionCost: strconv.FormatInt(max(lowest-1, math.MinInt32), 10)}
-	for _, pod := range held {
-		if pod.Annotations[marks.Replaces] == string(old.UID) {
-			if err := w.editPod(ctx, snapshot.PodRef(pod), func(p *corev1.Pod) { marks.Hold(p, id, cost) }); err != nil {
-				return err
-			}
-		}
+	replacements := slices.DeleteFunc(slices.Clone(held), func(pod *corev1.Pod) bool { return pod.Annotations[marks.Replaces] != string(old.UID) })
+	var err error
+	if len(replacements) == 0 {
+		// Admission was skipped. The pods that were there before the move are held.
+		replacements, err = w.siblings(ctx, old, old.Annotations[marks.DetachedHash])
+		replacements = slices.DeleteFunc(replacements, func(pod *corev1.Pod) bool {
+			return pod.Labels[marks.HeldBy] != "" && !marks.Holds(pod, corev1.PodDeletionCost)
+		})
 	}
-	return nil
+	for _, pod := range replacements {
+		err = errors.Join(err, w.editPod(ctx, snapshot.PodRef(pod), func(p *corev1.Pod) { marks.Hold(p, id, cost) }))
+	}
+	return err
+}
+
+// siblings lists the live pods that a pod's ReplicaSet controls.
+func (w *Writer) siblings(ctx context.Context, pod *corev1.Pod, hash string) ([]*corev1.Pod, error) {
+	set := snapshot.ReplicaSetReference(pod)
+	if set == nil || !isLabelValue(hash) {
+		return nil, nil
+	}
+	pods, err := w.pods(ctx, client.InNamespace(pod.Namespace), client.MatchingLabels{hashLabel: hash})
+	return slices.DeleteFunc(pods, func(p *corev1.Pod) bool {
+		owner := metav1.GetControllerOfNoCopy(p)
+		return owner == nil || owner.UID != set.UID || p.DeletionTimestamp != nil || snapshot.IsFinished(p)
+	}), err
 }
 
 func (w *Writer) hasSurplus(ctx context.Context, pod *corev1.Pod) (bool, error) {
@@ -149,10 +167,7 @@ func (w *Writer) hasSurplus(ctx context.Context, pod *corev1.Pod) (bool, error) 
 	if err := w.client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &set); err != nil || set.DeletionTimestamp != nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	siblings, err := w.pods(ctx, client.InNamespace(pod.Namespace), client.MatchingLabels{hashLabel: pod.Labels[hashLabel]})
-	siblings = slices.DeleteFunc(siblings, func(p *corev1.Pod) bool {
-		return !metav1.IsControlledBy(p, &set) || p.DeletionTimestamp != nil || snapshot.IsFinished(p)
-	})
+	siblings, err := w.siblings(ctx, pod, pod.Labels[hashLabel])
 	return len(siblings) > int(ptr.Deref(set.Spec.Replicas, 1)), err
 }
 

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
+	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +31,8 @@ const (
 	Restore = "elbowroom.dev/restore"
 	// DetachedHash holds the pod-template-hash of a pod that was taken out of its ReplicaSet.
 	DetachedHash = "elbowroom.dev/detached-hash"
+	// Cordoned tells Elbowroom's cordon from anyone else's.
+	Cordoned = "elbowroom.dev/cordoned"
 	// Replaces holds the UID of the pod for whose step this one was steered. It stays for good.
 	Replaces = "elbowroom.dev/replaces"
 	// Adjusted is on pods whose scheduling rules differ from their template's by Elbowroom's doing.
@@ -71,8 +75,10 @@ func On(object metav1.Object) []ID {
 			ids = append(ids, ID(id))
 		}
 	}
-	return ids
+	return slices.DeleteFunc(ids, func(id ID) bool { return !wellFormed.MatchString(string(id)) })
 }
+
+var wellFormed = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
 // Hold sets annotations on the object for the length of a repair, and records what they were.
 func Hold(object metav1.Object, id ID, annotations map[string]string) {
@@ -103,13 +109,22 @@ func Holds(object metav1.Object, key string) bool {
 	return held
 }
 
+// overwritten reports whether the owner has given a held annotation another value since. The same value cannot be told from the hold.
+func overwritten(object metav1.Object, key string) bool {
+	ours, known := PodHolds()[key]
+	value, set := object.GetAnnotations()[key]
+	return known && set && value != ours
+}
+
 // Release takes back what Hold did.
 func Release(object metav1.Object) {
 	annotations := object.GetAnnotations()
 	for key, old := range saved(object) {
-		if old == nil {
+		switch {
+		case overwritten(object, key):
+		case old == nil:
 			delete(annotations, key)
-		} else {
+		default:
 			annotations[key] = *old
 		}
 	}
@@ -122,7 +137,7 @@ func OwnersAnnotation(object metav1.Object, key string) string {
 	if object.GetAnnotations()[Pinned] == key {
 		return ""
 	}
-	if old, held := saved(object)[key]; held {
+	if old, held := saved(object)[key]; held && !overwritten(object, key) {
 		if old == nil {
 			return ""
 		}

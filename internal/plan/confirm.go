@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
 )
 
 // Departure is a pod that is about to be evicted, with the pod that holds its new place.
@@ -95,7 +97,31 @@ func (p *planner) deadlockHolds(d Departure) string {
 	if d.For == nil || !slices.ContainsFunc(p.Problems(p.subject), deadlocked) {
 		return "the rollout is no longer deadlocked"
 	}
-	return p.mayNotEvict(d.Pod)
+	return cmp.Or(p.mayNotEvict(d.Pod), p.outrun(p.state.Without(d.Pod), d.For))
+}
+
+// ConfirmMove says why a pod's replacement must not be asked for after all, or is empty.
+// The room that it was planned for may have gone, and it would then preempt.
+func ConfirmMove(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Placement) string {
+	successor := pod.Successor()
+	open := slices.DeleteFunc(slices.Clone(c.Snapshot.Nodes), func(node *snapshot.Node) bool { return !steer.Allows(placement, node.Node) })
+	during := c.Now.Without(pod)
+	during.Bind(detached(pod), pod.Node)
+	check := during.Check(successor)
+	if len(check.Passing(open, fit.Every&^fit.Spread)) > 0 {
+		return ""
+	}
+	if victim := check.Victim(open); victim != nil {
+		return fmt.Sprintf("a replacement for %s would now preempt %s/%s", pod.Name, victim.Namespace, victim.Name)
+	}
+	return ""
+}
+
+// MayYield reports whether a placeholder should go just before the eviction that it serves. A successor that does not
+// fit beside it would rather go back to its old node than preempt. It stays where a Pending pod could take its place.
+func MayYield(c *diagnose.Cluster, d Departure) bool {
+	return !d.Holder.Requests.FitsIn(c.Now.Free(d.Holder.Node)) &&
+		len(rivals(c.Now.Without(d.Holder), d.Pod.Workload, []*snapshot.Node{d.Holder.Node})) == 0
 }
 
 func attached(pod *snapshot.Pod) *snapshot.Pod {

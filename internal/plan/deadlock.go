@@ -46,7 +46,7 @@ func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 		if len(opened) == 0 {
 			continue
 		}
-		if why := p.mayNotEvict(pod); why != "" {
+		if why := cmp.Or(p.mayNotEvict(pod), p.outrun(p.state.Without(pod), next)); why != "" {
 			obstacles = append(obstacles, why)
 			continue
 		}
@@ -73,6 +73,33 @@ func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 	}
 	p.obstruct(obstacles...)
 	return nil
+}
+
+// outrun says which other Pending pod could take the place that is freed for this one, or is empty. Nothing reserves it.
+func (p *planner) outrun(freed *fit.State, next *snapshot.Pod) string {
+	opened := freed.Check(next).Passing(p.Snapshot.Nodes, fit.Every)
+	for _, rival := range rivals(freed, next.Workload, opened) {
+		taken := freed.Check(rival).Passing(opened, fit.Every)
+		if len(taken) == 0 {
+			continue
+		}
+		freed.Bind(rival, taken[0])
+		if len(freed.Check(next).Passing(opened, fit.Every)) == 0 {
+			return fmt.Sprintf("the Pending pod %s/%s could take the freed place on %s first", rival.Namespace, rival.Name, taken[0].Name)
+		}
+	}
+	return ""
+}
+
+// rivals lists the Pending pods of other workloads that fit one of the nodes.
+func rivals(state *fit.State, w *snapshot.Workload, nodes []*snapshot.Node) []*snapshot.Pod {
+	var pods []*snapshot.Pod
+	for _, pod := range state.Snapshot.Pods {
+		if pod.Unscheduled() && pod.Workload != w && state.NodeOf(pod) == nil && len(state.Check(pod).Passing(nodes, fit.Every)) > 0 {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 func (p *planner) mayNotEvict(pod *snapshot.Pod) string {

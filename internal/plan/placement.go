@@ -86,7 +86,9 @@ func (p *planner) anchor(r *relocation, state *fit.State) string {
 			continue
 		}
 		pods := slices.DeleteFunc(slices.Clone(state.PodsOn(p.Snapshot.Node(name))), func(pod *snapshot.Pod) bool {
-			return pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
+			// The scheduler would preempt a pod of lower priority to be rid of its label.
+			outranked := r.successor.CanPreempt() && pod.Priority() < r.successor.Priority()
+			return outranked || pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
 				policy.OptsOut(pod.Annotations) || p.Wishes(pod.Workload).OptedOut
 		})
 		if len(pods) == 0 {

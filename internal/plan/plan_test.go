@@ -184,6 +184,20 @@ func TestPlans(t *testing.T) {
 			},
 			subject: "game", steps: []string{"EvictPod game-0", "EvictPod game-1", "EvictPod game-2"},
 		},
+		"no old pod is evicted for a place that another Pending pod could take": {
+			build: func(c *f.Cluster) {
+				c.Deployment("game", f.CPU("3")).On("a", "b", "c").Rollout().On(f.Pending).Replicas(3)
+				c.Deployment("queued", f.CPU("2")).On(f.Pending)
+			},
+			subject: "game", obstacle: "default/queued-0 could take the freed place",
+		},
+		"a Pending pod that cannot use the place is no rival": {
+			build: func(c *f.Cluster) {
+				c.Deployment("game", f.RequireApart(topology.Node)).On("a", "b", "c").Rollout().On(f.Pending).Replicas(3)
+				c.Deployment("queued", f.AntiAffinity(f.Term("game", topology.Zone))).On(f.Pending)
+			},
+			subject: "game", steps: []string{"EvictPod game-0", "EvictPod game-1", "EvictPod game-2"},
+		},
 		"a deadlock costs no second replica": {
 			build: func(c *f.Cluster) {
 				d := c.Deployment("game", f.RequireApart(topology.Node)).On("a", "b", "c").Rollout().On(f.Pending).Replicas(3)
@@ -222,6 +236,50 @@ func TestConfirmJudgesWhereTheReplacementReallyLanded(t *testing.T) {
 		departure := plan.Departure{Pod: s.Pod(snapshot.PodRef(old)), Holder: s.Pod(snapshot.PodRef(d.Pods[3]))}
 		if got := plan.Confirm(diagnosed(s), named(s, "web"), []plan.Departure{departure}, true); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("on %s: got %q, want %q", landed, got, want)
+		}
+	}
+}
+
+func TestAMoveIsNotBegunOnceItsReplacementWouldPreempt(t *testing.T) {
+	for name, test := range map[string]struct {
+		taken    string
+		priority int32
+		want     string
+	}{
+		"the room is still there":   {"1", 100, ""},
+		"a lower pod has taken it":  {"3", 100, "would now preempt default/late"},
+		"an equal pod has taken it": {"3", 0, ""},
+	} {
+		c := f.New()
+		c.Nodes("a", "b")
+		web := c.Deployment("web", f.CPU("2"), f.Priority(test.priority)).On("a", "a")
+		c.Pod("late", "b", f.CPU(test.taken))
+		s := c.Snapshot()
+		got := plan.ConfirmMove(diagnosed(s), s.Pod(snapshot.PodRef(web.Pods[0])), &v1alpha1.Placement{AvoidNodes: []string{"a"}})
+		if !strings.Contains(got, test.want) || test.want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestAPlaceholderYieldsEarlyOnlyWhereItMustAndNobodyWaits(t *testing.T) {
+	for name, test := range map[string]struct {
+		size, queued string
+		want         bool
+	}{
+		"the successor fits beside it":       {"2", "5", false},
+		"it does not":                        {"3", "5", true},
+		"a Pending pod would take the place": {"3", "3", false},
+	} {
+		c := f.New()
+		c.Nodes("a", "b")
+		db := c.StatefulSet("db", f.CPU(test.size)).On("a")
+		holder := c.Pod("placeholder", "b", f.CPU(test.size))
+		c.Deployment("queued", f.CPU(test.queued)).On(f.Pending)
+		s := c.Snapshot()
+		departure := plan.Departure{Pod: s.Pod(snapshot.PodRef(db.Pods[0])), Holder: s.Pod(snapshot.PodRef(holder))}
+		if got := plan.MayYield(diagnosed(s), departure); got != test.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // aim is what a relocation is for.
@@ -58,6 +59,11 @@ func (p *planner) relocate(state, during *fit.State, pod *snapshot.Pod, standing
 	best := r.bestOf(j, during.Check(j.successor), candidates, a)
 	if len(best) == 0 {
 		return nil, p.nowhere(j, during, candidates, a)
+	}
+	// An on-demand node would mend a spread over spot pools too, but nobody asked to pay for one.
+	onDemand := func(node *snapshot.Node) bool { return !topology.IsSpot(node.Labels) }
+	if spot := slices.DeleteFunc(slices.Clone(best), onDemand); a.launch && len(spot) > 0 && !onDemand(j.from) {
+		best = spot
 	}
 	if why := p.steer(r, j, during, best, a.launch); why != "" {
 		return nil, why

@@ -16,6 +16,9 @@ import (
 
 // daemonSet grants priority, then makes room on one node a round. Either problem may be nil.
 func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
+	if noRoom == nil && outranked == nil {
+		return
+	}
 	reason := cmp.Or(outranked, noRoom).Reason
 	low := func(pod *snapshot.Pod) bool { return pod.Priority() < policy.DaemonSetPriority }
 	if slices.ContainsFunc(p.subject.Pods, low) {

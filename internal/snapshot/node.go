@@ -67,7 +67,7 @@ func (n *Node) Ready() bool {
 
 // Draining reports whether someone other than Elbowroom has cordoned the node or is removing it.
 func (n *Node) Draining() bool {
-	return BeingRemoved(n.Node) || n.Spec.Unschedulable && n.Labels[marks.HeldBy] == ""
+	return BeingRemoved(n.Node) || n.Spec.Unschedulable && n.Annotations[marks.Cordoned] == ""
 }
 
 // BeingRemoved reports whether an autoscaler or the cloud is taking the node away.

@@ -12,18 +12,19 @@ import (
 
 func TestDraining(t *testing.T) {
 	tainted := func(key string) []corev1.Taint { return []corev1.Taint{fixture.Taint(key)} }
-	ours := map[string]string{marks.HeldBy: "repair"}
+	ours := map[string]string{marks.Cordoned: "true"}
 	for name, test := range map[string]struct {
 		node fixture.Node
 		want bool
 	}{
-		"an ordinary taint":       {fixture.Node{Taints: tainted("dedicated")}, false},
-		"cordoned":                {fixture.Node{Cordoned: true}, true},
-		"cordoned by Elbowroom":   {fixture.Node{Cordoned: true, Labels: ours}, false},
-		"and taken by Karpenter":  {fixture.Node{Cordoned: true, Labels: ours, Taints: tainted("karpenter.sh/disrupted")}, true},
-		"cluster-autoscaler":      {fixture.Node{Taints: tainted("ToBeDeletedByClusterAutoscaler")}, true},
-		"only a candidate for it": {fixture.Node{Taints: tainted("DeletionCandidateOfClusterAutoscaler")}, false},
-		"a spot interruption":     {fixture.Node{Taints: tainted("aws-node-termination-handler/spot-itn")}, true},
+		"an ordinary taint":             {fixture.Node{Taints: tainted("dedicated")}, false},
+		"cordoned":                      {fixture.Node{Cordoned: true}, true},
+		"cordoned by Elbowroom":         {fixture.Node{Cordoned: true, Annotations: ours}, false},
+		"held, and cordoned by another": {fixture.Node{Cordoned: true, Labels: map[string]string{marks.HeldBy: "repair"}}, true},
+		"and taken by Karpenter":        {fixture.Node{Cordoned: true, Annotations: ours, Taints: tainted("karpenter.sh/disrupted")}, true},
+		"cluster-autoscaler":            {fixture.Node{Taints: tainted("ToBeDeletedByClusterAutoscaler")}, true},
+		"only a candidate for it":       {fixture.Node{Taints: tainted("DeletionCandidateOfClusterAutoscaler")}, false},
+		"a spot interruption":           {fixture.Node{Taints: tainted("aws-node-termination-handler/spot-itn")}, true},
 	} {
 		c := fixture.New()
 		c.Node(test.node)

@@ -82,13 +82,13 @@ func TestNewestGoesByRevisionNumber(t *testing.T) {
 	equal(t, "the other is", w.Outdated(w.Pods[1]), true)
 }
 
-func TestRevisionChangesWithTemplateScaleAndUIDAlone(t *testing.T) {
+func TestIncarnationChangesWithTemplateScaleAndUIDAlone(t *testing.T) {
 	c := fixture.New()
 	d := c.Deployment("web").On("a")
 	changes := func(change func()) bool {
-		before := c.Snapshot().Workloads[0].Revision()
+		before := c.Snapshot().Workloads[0].Incarnation()
 		change()
-		return c.Snapshot().Workloads[0].Revision() != before
+		return c.Snapshot().Workloads[0].Incarnation() != before
 	}
 	equal(t, "an annotation", changes(func() { d.Annotate("note", "x").Generation++ }), false)
 	equal(t, "a rollout", changes(func() { d.Rollout() }), true)

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +33,10 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 		for j := range remediation.Status.Steps {
 			step := &remediation.Status.Steps[j]
 			if step.Adjustment != nil && step.State != v1alpha1.StepPlanned && history.Same(step.Target, workload) && adjustment == nil {
-				adjustment = step.Adjustment
+				// It was worked out for one template, and may leave a pod of another with no node at all.
+				if w, _, _ := h.lookUp(ctx, workload); w != nil && strings.HasPrefix(remediation.Status.Revision, w.Revision()+"/") {
+					adjustment = step.Adjustment
+				}
 			}
 			if awaits(step, pod, owner) {
 				awaiting, id = step, marks.IDOf(remediation.UID)

@@ -17,8 +17,11 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// writesPerPass keeps housekeeping from holding up a pass. The writes bring the next one.
-const writesPerPass = 50
+// These keep housekeeping from holding up a pass. The writes bring the next one.
+const (
+	writesPerPass = 50
+	sweptPerPass  = 5
+)
 
 // sweep undoes what belongs to no open Remediation: one that was deleted, or
 // one that ended while the webhook was still marking a pod for it. It reports whether there was any.
@@ -48,7 +51,9 @@ func (l *Loop) sweep(ctx context.Context, s *snapshot.Snapshot, past history.His
 		return true, err
 	}
 	spare(past)
-	for _, id := range slices.Sorted(maps.Keys(stray)) {
+	// In the map's own order, so that some which cannot be released do not always stand before the rest.
+	ids := slices.Collect(maps.Keys(stray))
+	for _, id := range ids[:min(len(ids), sweptPerPass)] {
 		_, releaseErr := apply.New(l.Live).Release(ctx, id)
 		err = errors.Join(err, releaseErr)
 	}

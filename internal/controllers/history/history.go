@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -117,6 +118,10 @@ func (h History) Restraint(subject v1alpha1.Reference, incarnation string, now t
 		return "its last repair has only just ended", false
 	}
 	past = past.Where(func(r *v1alpha1.Remediation) bool { return r.Status.Revision == incarnation })
+	if wasted := past.Where(evictedInVain); len(wasted) >= mostUndoings && subject.Kind != snapshot.KindDaemonSet {
+		return fmt.Sprintf("two evictions did not repair it, so it is left as it is; delete its Remediations to have it tried again; the last: %s",
+			wasted[0].Status.Message), true
+	}
 	if failures := leading(past, func(s v1alpha1.RemediationStatus) bool { return s.Phase == v1alpha1.PhaseFailed }); failures > 0 {
 		until := past[0].Status.FinishedAt.Add(min(firstBackoff<<min(failures-1, 10), mostBackoff))
 		if past[0].Status.Blocked {
@@ -133,6 +138,13 @@ func (h History) Restraint(subject v1alpha1.Reference, incarnation string, now t
 			succeeded[0].Status.EvictedBy), true
 	}
 	return "", false
+}
+
+// evictedInVain reports whether a repair cost a replica for a while, and failed all the same.
+func evictedInVain(r *v1alpha1.Remediation) bool {
+	return r.Status.Phase == v1alpha1.PhaseFailed && slices.ContainsFunc(r.Status.Steps, func(step v1alpha1.StepStatus) bool {
+		return step.Action == v1alpha1.ActionEvictPod && step.State == v1alpha1.StepDone
+	})
 }
 
 // Inform gives a policy that knows of the last hour's failed launches.

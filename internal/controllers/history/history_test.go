@@ -25,6 +25,11 @@ func TestRestraint(t *testing.T) {
 	undone := func(ago time.Duration, revision string) v1alpha1.Remediation {
 		return ended(v1alpha1.PhaseSucceeded, ago, revision, "Karpenter")
 	}
+	inVain := func(ago time.Duration) v1alpha1.Remediation {
+		r := failed(ago)
+		r.Status.Steps = []v1alpha1.StepStatus{{Step: v1alpha1.Step{Action: v1alpha1.ActionEvictPod}, State: v1alpha1.StepDone}}
+		return r
+	}
 	type past = []v1alpha1.Remediation
 	for name, test := range map[string]struct {
 		past past
@@ -36,6 +41,8 @@ func TestRestraint(t *testing.T) {
 		"and no longer":                         {past{failed(61 * time.Second)}, ""},
 		"twice as long after two":               {past{failed(time.Hour), failed(90 * time.Second)}, "after 2 failed repairs"},
 		"a rollout forgives a failure":          {past{ended(v1alpha1.PhaseFailed, 20*time.Second, "before", "")}, ""},
+		"one eviction in vain":                  {past{inVain(5 * time.Hour)}, ""},
+		"two are the end":                       {past{inVain(9 * time.Hour), inVain(5 * time.Hour)}, "two evictions did not"},
 		"undone once":                           {past{undone(time.Hour, "now")}, ""},
 		"undone twice":                          {past{undone(2*time.Hour, "now"), undone(time.Hour, "now")}, "last by Karpenter"},
 		"a rollout or scaling is no undoing":    {past{undone(2*time.Hour, "before"), undone(time.Hour, "now")}, ""},

@@ -81,6 +81,9 @@ func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past history.Hi
 	if setting := r.Policy.Withheld(w, c.Wishes(w), r.requested()); setting != "" {
 		return "not allowed: to allow it, " + setting
 	}
+	if why, lasting := past.Restraint(w.Reference, w.Incarnation(), r.now); r.status.Phase == "" && lasting {
+		return why
+	}
 	for _, other := range past.For(r.subject()).Open() {
 		if r.status.Phase == "" && other.UID != r.remediation.UID && other.Status.Phase != "" {
 			return fmt.Sprintf("Remediation %s is repairing it already", other.Name)

@@ -190,6 +190,11 @@ func (r *run) record(ctx context.Context) error {
 func (r *run) undo(ctx context.Context) error {
 	if done, err := r.writer.Release(ctx, r.id); !done {
 		r.again = poll / 4
+		// An undo that keeps failing would hold one of the few places for repairs. The sweep goes on trying.
+		if round := r.openRound(); err != nil && len(round) > 0 && r.now.Sub(round[0].Since.Time) > 2*r.Policy.Limits.MoveTimeout.Duration {
+			r.finish(v1alpha1.PhaseFailed, events.Clip(fmt.Sprintf("%s; it is not wholly undone yet: %v", r.status.Message, err)))
+			return nil
+		}
 		return err
 	}
 	if r.status.Outcome == v1alpha1.PhaseFailed {

@@ -28,6 +28,15 @@ func (r *run) evict(ctx context.Context, scenes []*scene, mustHelp bool) (string
 		r.again = poll / 4
 		return cacheLag, nil
 	}
+	// A move is finished whatever has happened, as it costs no replica. An eviction is not.
+	if scenes[0].Action == v1alpha1.ActionEvictPod {
+		if outage := diagnose.Outage(c.Snapshot); outage != "" {
+			return "", cancelled("nothing was evicted: %s", outage)
+		}
+		if scenes[0].MakesRoomFor != nil && departures[0].For == nil {
+			return "", cancelled("nothing was evicted: %s no longer waits", scenes[0].MakesRoomFor.Name)
+		}
+	}
 	if why := plan.Confirm(c, subject, departures, mustHelp); why != "" {
 		if scenes[0].Action == v1alpha1.ActionEvictPod && reservation == nil {
 			return "", cancelled("nothing was evicted: %s", why)
@@ -40,8 +49,8 @@ func (r *run) evict(ctx context.Context, scenes []*scene, mustHelp bool) (string
 		}
 		// A budget that refuses is better learnt of before a node is cordoned or a place given up.
 		if refusal, err := refused(r.writer.MayEvict(ctx, s.Target)); refusal != "" || err != nil {
-			if s.node != nil && s.node.Labels[marks.HeldBy] != "" {
-				err = errors.Join(err, r.writer.LiftCordons(ctx, r.id))
+			if s.node != nil && s.node.Annotations[marks.Cordoned] != "" {
+				err = errors.Join(err, r.writer.ReleaseNodes(ctx, r.id))
 			}
 			return refusal, err
 		}
@@ -127,9 +136,11 @@ func (r *run) clearTheWay(ctx context.Context, c *diagnose.Cluster, d plan.Depar
 		}
 		return r.writer.Cordon(ctx, s.Node, r.id)
 	}
-	// A successor that does not fit beside its placeholder would rather go back to its old
-	// node than preempt. That node is also why it is safe to give the place up a moment early.
-	if s.Action == v1alpha1.ActionEvictPod && d.Holder != nil && !d.Holder.Requests.FitsIn(c.Now.Free(d.Holder.Node)) {
+	if s.Action == v1alpha1.ActionEvictPod && d.Holder != nil && plan.MayYield(c, d) {
+		// The node may be empty until the successor comes, and an autoscaler would remove it.
+		if err := r.writer.HoldNode(ctx, d.Holder.Node.Name, r.id); err != nil {
+			return err
+		}
 		return r.writer.DeletePlaceholder(ctx, d.Holder.Ref())
 	}
 	return nil

@@ -78,6 +78,12 @@ func (r *run) detach(ctx context.Context, s *scene) (string, error) {
 	if len(s.siblings()) < s.workload.Desired() {
 		return "", cancelled("%s is short of a replica", s.workload)
 	}
+	c := diagnose.New(r.View.Snapshot(), r.Policy)
+	if pod := c.Snapshot.Pod(s.Target); pod != nil && pod.Node != nil {
+		if why := plan.ConfirmMove(c, pod, s.Placement); why != "" {
+			return "", cancelled("%s", why)
+		}
+	}
 	// A pod that came since the others were held would be taken for the replacement.
 	if err := r.protect(ctx, s); err != nil {
 		return "", err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 )
@@ -66,6 +67,9 @@ func (r *run) waitSinceEviction(what string, s *scene) error {
 func (r *run) awaitStep(ctx context.Context, s, reservation *scene) (string, error) {
 	if s.targetRuns() {
 		// The round was cut short between two evictions.
+		if mark := plan.Protection(s.target.Pod, r.now); mark != "" {
+			return "", cancelled("%s has been marked %s", s.Target.Name, mark)
+		}
 		if why := s.unsafe(); why != "" {
 			return why, nil
 		}
@@ -130,7 +134,7 @@ func (r *run) awaitSuccessor(ctx context.Context, s, reservation *scene) (string
 		if waiting, err := r.awaitDaemon(ctx, s); err != nil || waiting != "" || s.target != nil {
 			return "the room on " + s.Node + " to be taken", err
 		}
-		if err := r.writer.LiftCordons(ctx, r.id); err != nil {
+		if err := r.writer.ReleaseNodes(ctx, r.id); err != nil {
 			return "", err
 		}
 	}
