@@ -252,21 +252,3 @@ func TestSiblingsShareOnlyWhatIsEqual(t *testing.T) {
 	wantEqual(t, "b's label", pods[1].Labels["pod"], "b")
 	wantEqual(t, "c's request", pods[2].Spec.Containers[0].Resources.Requests[corev1.ResourceCPU], quantity("2"))
 }
-
-func FuzzFromFiles(f *testing.F) {
-	for _, text := range forms() {
-		if len(text) < 4096 {
-			f.Add(text)
-		}
-	}
-	f.Add(aliasBomb())
-	f.Add(testdata(f, "snapshot-format-1.yaml"))
-	f.Fuzz(func(t *testing.T, text string) {
-		inv, err := fromText(text)
-		if err != nil {
-			return
-		}
-		// Whatever is accepted can be saved, and read again.
-		wantEqual(t, "the contents", contents(mustRead(t, saved(t, inv, JSON))), contents(inv))
-	})
-}

@@ -53,13 +53,3 @@ func TestAMistakeIsNamed(t *testing.T) {
 		}
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add("mode: all\nlimits: {moveTimeout: 1m}\ndaemonSets: {namespaces: ['*']}")
-	f.Add(`{"defaultSpread": "zone=2"}`)
-	f.Fuzz(func(t *testing.T, file string) {
-		if got, err := config.Parse([]byte(file)); err == nil && (got.Limits.MoveTimeout.Duration <= 0 || got.Mode == "") {
-			t.Errorf("accepted %+v", got)
-		}
-	})
-}

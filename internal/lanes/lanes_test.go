@@ -1,0 +1,95 @@
+package lanes_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/internal/lanes"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+)
+
+// admit gives so many new pods their lanes, one after another.
+func admit(t *testing.T, c *fixture.Cluster, annotation, value string, replicas int32, options ...fixture.Option) []lanes.Lane {
+	t.Helper()
+	c.Deployment("web", options...).On(fixture.Pending).Replicas(replicas).Annotate(annotation, value)
+	s := c.Snapshot()
+	w := s.Workloads[slices.IndexFunc(s.Workloads, func(w *snapshot.Workload) bool { return w.Name == "web" })]
+	wishes := policy.New(config.Default()).WishesOf(w, s.Namespace(w.Namespace))
+	var taken []lanes.Lane
+	for range replicas {
+		pod := snapshot.NewPod(w.Pods[0].DeepCopy(), w)
+		request := lanes.Request{Pod: pod, Wishes: wishes, Replicas: int(replicas), Selector: w.Selector()}
+		lane := lanes.Assign(request, lanes.Open(fit.New(s), request), taken, "request")
+		if !maps.Equal(lane, snapshot.LaneOf(pod.Pod)) {
+			t.Errorf("a pod was given %v and carries %v", lane, snapshot.LaneOf(pod.Pod))
+		}
+		if snapshot.RequiredNodeTerms(&pod.Spec) != nil {
+			t.Errorf("a needed pod got a required term: %v", pod.Spec.Affinity)
+		}
+		taken = append(taken, lane)
+	}
+	return taken
+}
+
+func standing(taken []lanes.Lane, key topology.Key) map[string]int {
+	counts := map[string]int{}
+	for _, lane := range taken {
+		if value, ok := key.Value(lane); ok && len(lane) > 0 {
+			counts[value]++
+		}
+	}
+	return counts
+}
+
+func TestLanes(t *testing.T) {
+	const spread, onDemand = v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand
+	for name, test := range map[string]struct {
+		annotation, value string
+		replicas          int32
+		key               topology.Key
+		want              string
+	}{
+		"no more types than were asked for": {spread, "instance-type", 6, topology.InstanceType, "map[c5.large:3 m5.large:3]"},
+		"every zone that can be reached":    {spread, "zone", 4, topology.Zone, "map[zone-a:2 zone-b:2]"},
+		"spot pools, not on-demand":         {spread, "spot-pool", 2, topology.SpotPool, "map[c5.large in zone-a:1 m5.large in zone-b:1]"},
+		"a share on demand, the rest free":  {onDemand, "25%", 6, topology.CapacityType, "map[on-demand:2]"},
+		"one replica needs no lane":         {spread, "zone", 1, topology.Zone, "map[]"},
+	} {
+		c := fixture.New()
+		c.Node(fixture.Node{Name: "a", Type: "c5.large", Spot: true})
+		c.Node(fixture.Node{Name: "b", Type: "m5.large", Zone: "zone-b", Spot: true})
+		c.Node(fixture.Node{Name: "c", Type: "r5.large"})
+		c.Node(fixture.Node{Name: "cordoned", Zone: "zone-c", Cordoned: true})
+		if got := fmt.Sprint(standing(admit(t, c, test.annotation, test.value, test.replicas), test.key)); got != test.want {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestLanesMeetTwoKeysAtOnceWhereEveryCombinationExists(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		zones, types, replicas := 2+random.IntN(3), 2+random.IntN(4), 2+random.IntN(30)
+		c := fixture.New()
+		for i := range zones * types {
+			c.Node(fixture.Node{Name: fmt.Sprint(random.Uint32()), Zone: fmt.Sprint("zone-", i%zones), Type: fmt.Sprint("type-", i/zones)})
+		}
+		wanted := 2 + random.IntN(types-1)
+		taken := admit(t, c, v1alpha1.AnnotationSpread, fmt.Sprintf("zone, instance-type=%d", wanted), int32(replicas))
+		for key, domains := range map[topology.Key]int{topology.Zone: min(zones, replicas), topology.InstanceType: min(wanted, replicas)} {
+			if counts := standing(taken, key); len(counts) != domains || slices.Max(slices.Collect(maps.Values(counts))) > rules.Cap(replicas, domains) {
+				t.Errorf("seed %d: %d replicas over %d of %s stand %v", seed, replicas, domains, key.Name(), counts)
+			}
+		}
+	}
+}

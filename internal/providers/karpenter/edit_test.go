@@ -1,0 +1,100 @@
+package karpenter_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+)
+
+type requirement = karpv1.NodeSelectorRequirementWithMinValues
+
+func in(key string, values ...string) requirement {
+	return requirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
+}
+
+func poolOf(requirements ...requirement) *karpv1.NodePool {
+	pool := &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	pool.Spec.Template.Spec.Requirements = requirements
+	return pool
+}
+
+func cpus(amount string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+}
+
+func TestDriftIsPredicted(t *testing.T) {
+	claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{
+		Name: "running", Labels: map[string]string{karpv1.NodePoolLabelKey: "default", corev1.LabelInstanceTypeStable: "c5.large"},
+	}}
+	for name, test := range map[string]struct {
+		change func(*karpv1.NodePool)
+		drifts bool
+	}{
+		"adding a type":           {func(p *karpv1.NodePool) { _ = karpenter.AddTypes(p, []string{"r5.large"}) }, false},
+		"raising a limit":         {func(p *karpv1.NodePool) { p.Spec.Limits = karpv1.Limits(cpus("8")) }, false},
+		"taking out a used type":  {func(p *karpv1.NodePool) { karpenter.RemoveType(p, "c5.large") }, true},
+		"a label on the template": {func(p *karpv1.NodePool) { p.Spec.Template.Labels = map[string]string{"a": "b"} }, true},
+	} {
+		before := poolOf(in(corev1.LabelInstanceTypeStable, "m5.large"))
+		if err := karpenter.AddTypes(before, []string{"c5.large"}); err != nil {
+			t.Fatal(err)
+		}
+		after := before.DeepCopy()
+		test.change(after)
+		if err := karpenter.PredictDrift(before, after, []*karpv1.NodeClaim{claim}); (err != nil) != test.drifts {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestOnlyWhatWasAddedIsTakenBack(t *testing.T) {
+	pool := poolOf(in(corev1.LabelInstanceTypeStable, "m5.large", "r5.large"))
+	pool.Spec.Limits = karpv1.Limits(cpus("4"))
+	before := pool.DeepCopy()
+	if err := karpenter.AddTypes(pool, []string{"r5.large", "c5.large"}); err != nil {
+		t.Fatal(err)
+	}
+	karpenter.RaiseLimits(pool, cpus("6"))
+	karpenter.RaiseLimits(pool, cpus("8"))
+	lowered := pool.DeepCopy()
+
+	karpenter.RemoveType(pool, "r5.large")
+	karpenter.RemoveType(pool, "c5.large")
+	karpenter.RestoreLimits(pool)
+	if !equality.Semantic.DeepEqual(pool, before) {
+		t.Errorf("the pool was %+v and is %+v", before, pool)
+	}
+
+	lowered.Spec.Limits = karpv1.Limits(cpus("2"))
+	karpenter.RestoreLimits(lowered)
+	if got := lowered.Spec.Limits[corev1.ResourceCPU]; got.Value() != 2 {
+		t.Errorf("a limit that its owner set to 2 is %s", &got)
+	}
+}
+
+func TestACompanionKeepsAllButTheChoiceOfTypes(t *testing.T) {
+	excluded := requirement{Key: "karpenter.k8s.aws/instance-size", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"metal"}}
+	source := poolOf(in("karpenter.k8s.aws/instance-family", "m5"), in(corev1.LabelArchStable, "amd64"), excluded)
+	source.Name, source.Labels = strings.Repeat("a", 63), map[string]string{"app.kubernetes.io/managed-by": "Helm"}
+	companion := karpenter.NewCompanion(source, []string{"c5.large"}, cpus("20"))
+
+	want := []requirement{in(corev1.LabelArchStable, "amd64"), excluded, in(corev1.LabelInstanceTypeStable, "c5.large")}
+	if got := companion.Spec.Template.Spec.Requirements; !slices.EqualFunc(got, want, func(a, b requirement) bool { return equality.Semantic.DeepEqual(a, b) }) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if len(companion.Name) > 63 || karpenter.SourceOf(companion) != source.Name || karpenter.ManagedBy(companion) != "" {
+		t.Errorf("the companion is %+v", companion.ObjectMeta)
+	}
+	companion.Name = "copied"
+	if karpenter.SourceOf(companion) != "" {
+		t.Error("a user's copy of a companion is taken for Elbowroom's own")
+	}
+}
