@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -70,6 +71,45 @@ func (w *world) quietUntilSettled(deployments ...*appsv1.Deployment) {
 		return settled
 	})
 	w.Logf("%d samples", samples)
+}
+
+// This is no example, because a pool that is open to any zone changes what Karpenter counts for all of them.
+func TestAZoneThatNoObjectNamesIsLeftOutByThePatch(t *testing.T) {
+	w := newWorld(t, lab.Options{Karpenter: true, PodStartDelay: 300 * time.Millisecond, PodStopDelay: 300 * time.Millisecond})
+	w.must(w.AddNodePool(w.ctx, lab.NodePool{Name: "other", InstanceTypes: []string{"m5.large"}}))
+	w.must(w.AddNodePool(w.ctx, lab.NodePool{
+		InstanceTypes: []string{"m5.large"}, Zones: []string{"zone-a", "zone-b"}, CapacityTypes: []string{"on-demand"}, Labels: map[string]string{"team": "data"},
+	}))
+	db := statefulSet("db", 3, fixture.CPU("1500m"), fixture.NodeSelector("team", "data"), fixture.HardSpread(zone))
+	db.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
+	w.create(db)
+	w.ready("db", 2)
+
+	// Karpenter's event names the zone, until it expires.
+	var found finding.Finding
+	w.until("the finding to rest on the objects alone", func() bool {
+		// Karpenter is given half a minute, and each question starts a program.
+		time.Sleep(2 * time.Second)
+		w.must(w.Client.DeleteAllOf(w.ctx, &corev1.Event{}, client.InNamespace(namespace)))
+		for _, found = range w.findings() {
+			if found.Reason == v1alpha1.ReasonUnreachableDomain && strings.Contains(found.Message, "counts another zone") {
+				return true
+			}
+		}
+		return false
+	})
+	if len(found.Patches) != 1 || !strings.Contains(found.Patches[0].Description, "then delete the Pending pod") {
+		w.Fatalf("got the patches %s", found.Patches)
+	}
+	w.applyPrinted(found.Patches[0])
+	w.until("the StatefulSet's new revision", func() bool {
+		w.must(w.Client.Get(w.ctx, client.ObjectKeyFromObject(db), db))
+		return db.Status.ObservedGeneration == db.Generation
+	})
+	w.kubectl("delete", "pod", "db-2")
+	w.kubectl("rollout", "status", "statefulset/db", "--timeout", patience.String())
+	w.stands("db", zone, 2, 1)
+	w.expect("findings", len(w.findings()), 0)
 }
 
 func TestAUserWithFewRightsIsToldWhatWasNotJudged(t *testing.T) {

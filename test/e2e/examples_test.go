@@ -199,8 +199,7 @@ func (w *world) runExample(e example) {
 	if i < 0 {
 		w.Fatalf("no patch has %s: %s", e.patch, found.Patches)
 	}
-	patch := found.Patches[i]
-	w.kubectl("-n", e.name, "patch", patch.Target.Kind, patch.Target.Name, "--type", string(patch.Type), "-p", compactPatch(patch))
+	w.applyPrinted(found.Patches[i])
 
 	// Placement is not judged in mid-change, so the finding's absence proves nothing until the workload has settled.
 	if strings.Contains(e.patch, v1alpha1.AnnotationSpread) {
@@ -262,6 +261,11 @@ func (w *world) awaitExample(e example) finding.Finding {
 		return reflect.DeepEqual(live, saved)
 	})
 	return live[at]
+}
+
+func (w *world) applyPrinted(patch finding.Patch) {
+	w.Helper()
+	w.kubectl("patch", patch.Target.Kind, patch.Target.Name, "--namespace="+patch.Target.Namespace, "--type", string(patch.Type), "-p", compactPatch(patch))
 }
 
 func compactPatch(patch finding.Patch) string {
