@@ -6,17 +6,26 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/test/lab"
 )
 
 // render gives one template's output, with all monitoring enabled.
 func render(t *testing.T, template string, values ...string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("SKIPPED: Helm is not built with -short")
+	}
 	values = append(values, "image.repository=elbowroom")
 	for _, part := range []string{"serviceMonitor", "prometheusRule", "dashboard"} {
 		values = append(values, "monitoring."+part+".enabled=true", "monitoring."+part+".labels.release=stack")
 	}
-	return run(t, "helm", "template", "elbowroom", chart, "--namespace", "elbowroom-system", "--kube-version", "1.33.0",
+	output, err := lab.Helm(t.Context(), "template", "elbowroom", chart, "--namespace", "elbowroom-system", "--kube-version", "1.33.0",
 		"--show-only", "templates/"+template, "--set", strings.Join(values, ","))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return output
 }
 
 func TestThePrometheusRuleHasTheTestedRulesAndLinksToTheirRunbooks(t *testing.T) {
