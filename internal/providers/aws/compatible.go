@@ -26,7 +26,8 @@ func (p *provider) runnableTypes(ctx context.Context, s *source) ([]string, erro
 	}
 	var names []string
 	for _, sold := range s.catalogue.sold {
-		if t := s.catalogue.shapes[sold.Name]; len(sold.Spot) > 0 && boots(t) && resembles(t, own) && s.settingsAllow(t) {
+		t := s.catalogue.shapes[sold.Name]
+		if len(sold.Spot) > 0 && (slices.Contains(s.ownTypes, t.name) || boots(t) && resembles(t, own) && s.settingsAllow(t)) {
 			names = append(names, sold.Name)
 		}
 	}
@@ -106,8 +107,6 @@ func (s *source) settingsAllow(t shape) bool {
 	cpu := data.CpuOptions != nil && (data.CpuOptions.CoreCount != nil || data.CpuOptions.ThreadsPerCore != nil ||
 		data.CpuOptions.AmdSevSnp == "enabled" || data.CpuOptions.NestedVirtualization == "enabled")
 	switch {
-	case slices.Contains(s.ownTypes, t.name):
-		return true
 	case cpu, cards,
 		efa && !t.efa,
 		data.CreditSpecification != nil && data.CreditSpecification.CpuCredits != nil && !t.burstable,

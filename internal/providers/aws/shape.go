@@ -97,7 +97,7 @@ func (s *shape) addAccelerators(info ec2types.InstanceTypeInfo) {
 			s.capacity[name] = *resource.NewQuantity(sum.Value()+int64(count), resource.DecimalSI)
 		}
 	}
-	// The last three have no resource here, but must not pass for plain machines.
+	// Some have no resource here, but must not pass for plain machines.
 	switch {
 	case info.GpuInfo != nil:
 		for _, gpu := range info.GpuInfo.Gpus {

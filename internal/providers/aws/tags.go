@@ -97,8 +97,11 @@ func (s *source) diskSize() (size int32) {
 
 // checkTags refuses early what would otherwise fail halfway through creation.
 func (p *provider) checkTags(s *source) error {
-	// All of a source's types have the same kind of accelerator, and so as many tags.
-	pool := cloud.Pool{Source: s.name, InstanceType: s.instanceTypes[0]}
+	// The type with the most resources takes the most tags.
+	richest := slices.MaxFunc(s.instanceTypes, func(a, b string) int {
+		return len(s.catalogue.shapes[a].capacity) - len(s.catalogue.shapes[b].capacity)
+	})
+	pool := cloud.Pool{Source: s.name, InstanceType: richest}
 	count := len(p.scalingTags(s, pool))
 	if s.nodegroup != nil {
 		count = max(count+eksTags, len(p.nodegroupTags(s, pool)))
