@@ -181,11 +181,11 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func fails(t *testing.T, err error, cause cloud.Cause, words string) *cloud.Error {
+func fails(t *testing.T, err error, cause cloud.Cause, words string) cloud.Error {
 	t.Helper()
 	failure, ok := err.(*cloud.Error) //nolint:errorlint // The contract promises the type itself.
 	if !ok || failure == nil || failure.Cause != cause || !strings.Contains(failure.Message, words) {
 		t.Fatalf("got %#v, want a failure of cause %s that says %q", err, cause, words)
 	}
-	return failure
+	return *failure
 }
