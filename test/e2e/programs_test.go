@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,33 +21,152 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/test/chart"
+	"github.com/elbowroom/elbowroom/test/lab"
 )
 
 const (
-	controllerUser = "elbowroom"
+	controllerUser = "system:serviceaccount:" + chart.Namespace + ":" + chart.Release
+	leaseName      = "elbowroom"
 	// Configurations. startController adds a short settle time.
 	modeAll       = "mode: all\n"
 	modeAnnotated = "mode: annotated\n"
 	daemonSets    = "daemonSets: {namespaces: [default]}\n"
 )
 
-// startController runs the controller, and returns once it has read the cluster.
+// startController runs the controller as the chart would: under its ServiceAccount, with its arguments and
+// its rendering of the configuration. It returns once the controller has read the cluster and its webhook is trusted.
 func (w *world) startController(configuration string) {
 	w.Helper()
 	if !strings.Contains(configuration, "settleTime") {
 		configuration += "settleTime: 1s\n"
 	}
-	kubeconfig, err := w.KubeconfigFor(controllerUser, "system:masters")
+	objects, err := chart.Render(w.ctx, "--no-hooks", "--values", w.configValues(configuration))
 	w.must(err)
-	w.controller, err = w.RunWithEnv("controller", filepath.Join(programs, "elbowroom-controller"), w.env,
-		"--local", "--kubeconfig", kubeconfig, "--config", w.file("config.yaml", configuration))
+	var controller appsv1.Deployment
+	w.must(objects.Get("Deployment", chart.Release, &controller))
+	w.lackedNoPermission()
+	w.applyChart(objects)
+	// A controller that was killed would hold its lease for another 15 seconds.
+	if w.controller != nil && w.controller.Exited() {
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: leaseName}}
+		w.must(client.IgnoreNotFound(w.Client.Delete(w.ctx, lease)))
+	}
+	w.runReplica(&controller.Spec.Template.Spec)
+}
+
+// configValues writes a values file that holds a configuration.
+func (w *world) configValues(configuration string) string {
+	w.Helper()
+	return w.file("values.yaml", "config:\n  "+strings.ReplaceAll(configuration, "\n", "\n  "))
+}
+
+// createChartNamespace makes the release's namespace, at the restricted Pod Security level.
+func (w *world) createChartNamespace() {
+	w.Helper()
+	w.must(client.IgnoreAlreadyExists(w.Client.Create(w.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: chart.Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}})))
+}
+
+// applyChart leaves out the Deployment and what serves only it, since its pods would take room on the test's nodes.
+func (w *world) applyChart(objects chart.Objects) {
+	w.Helper()
+	w.createChartNamespace()
+	for _, object := range objects {
+		if kind := object.GetKind(); kind != "Deployment" && kind != "PodDisruptionBudget" && object.GetName() != "elbowroom-controller" {
+			w.must(w.Client.Apply(w.ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("chart")))
+		}
+	}
+	w.until("the CRD to be served", func() bool { return w.Client.List(w.ctx, &v1alpha1.RemediationList{}) == nil })
+}
+
+// runContainer does a kubelet's work, which KWOK does not: it runs a pod's command as a local process.
+func (w *world) runContainer(pod *corev1.PodSpec, more ...string) *lab.Process {
+	w.Helper()
+	container := pod.Containers[0]
+	args := slices.Clone(container.Args)
+	for _, mount := range container.VolumeMounts {
+		dir := w.mount(pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })])
+		for i := range args {
+			args[i] = strings.Replace(args[i], mount.MountPath, dir, 1)
+		}
+	}
+	kubeconfig, err := w.KubeconfigForServiceAccount(w.ctx, chart.Namespace, pod.ServiceAccountName)
 	w.must(err)
-	w.until("the controller to start", func() bool {
-		if w.controller.Exited() {
+	process, err := w.RunWithEnv(container.Name, filepath.Join(programs, container.Command[0]), w.env,
+		slices.Concat(args, []string{"--kubeconfig=" + kubeconfig}, more)...)
+	w.must(err)
+	return process
+}
+
+// mount writes a ConfigMap or a Secret to a folder. Any other volume stays empty.
+func (w *world) mount(volume corev1.Volume) string {
+	w.Helper()
+	var configMap corev1.ConfigMap
+	var secret corev1.Secret
+	if volume.ConfigMap != nil {
+		w.must(w.Client.Get(w.ctx, client.ObjectKey{Namespace: chart.Namespace, Name: volume.ConfigMap.Name}, &configMap))
+	} else if volume.Secret != nil {
+		w.must(w.Client.Get(w.ctx, client.ObjectKey{Namespace: chart.Namespace, Name: volume.Secret.SecretName}, &secret))
+	}
+	dir := w.TempDir()
+	for name, content := range configMap.Data {
+		w.must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	for name, content := range secret.Data {
+		w.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	return dir
+}
+
+// runReplica runs one of the controller's pods on loopback as w.controller, and waits until it is ready.
+// The Service then leads to it. It gives the webhook's address.
+func (w *world) runReplica(pod *corev1.PodSpec) (webhook string) {
+	w.Helper()
+	free := func() string {
+		address, err := lab.FreeAddress()
+		w.must(err)
+		return address
+	}
+	for {
+		health := free()
+		webhook = free()
+		w.controller = w.runContainer(pod, "--metrics-bind-address="+free(), "--health-probe-bind-address="+health, "--webhook-bind-address="+webhook)
+		w.until("the controller to start", func() bool {
+			return w.controller.Exited() || strings.Contains(w.controller.Log(), "watching the cluster") &&
+				w.answers("http://"+health+pod.Containers[0].ReadinessProbe.HTTPGet.Path)
+		})
+		if !w.controller.Exited() {
+			break
+		}
+		// Another test may have taken a port first.
+		if !strings.Contains(w.controller.Log(), "address already in use") {
 			w.Fatal("the controller has exited")
 		}
-		return strings.Contains(w.controller.Log(), "watching the cluster")
-	})
+	}
+	if slices.ContainsFunc(pod.Containers[0].Ports, func(port corev1.ContainerPort) bool { return port.Name == "webhook" }) {
+		w.must(w.Route(w.ctx, chart.Namespace, chart.Release, 443, webhook))
+		w.until("the API server to reach the webhook", w.webhookAnswers)
+	}
+	return webhook
+}
+
+func (w *world) answers(url string) bool {
+	w.Helper()
+	request, err := http.NewRequestWithContext(w.ctx, http.MethodGet, url, http.NoBody)
+	w.must(err)
+	response, err := http.DefaultClient.Do(request)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
+
+// webhookAnswers reports whether a dry run with a bad annotation draws the webhook's warning.
+func (w *world) webhookAnswers() bool {
+	w.Helper()
+	probe := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "probe", Annotations: map[string]string{v1alpha1.AnnotationRepair: "perhaps"}}}
+	result := w.Clientset.CoreV1().RESTClient().Post().Resource("namespaces").Param("dryRun", metav1.DryRunAll).Body(probe).Do(w.ctx)
+	w.must(result.Error())
+	return len(result.Warnings()) > 0
 }
 
 // file writes a file for a program to read.
@@ -165,18 +287,32 @@ func (w *world) cordon(name string) {
 	})
 }
 
-// wroteOnlyEvents demands that the controller changed nothing, beyond what --local installs if it may.
-func (w *world) wroteOnlyEvents(installs bool) {
+// wroteOnlyEvents demands that the controller changed nothing, beyond its lease and its certificate in a mode that acts.
+func (w *world) wroteOnlyEvents(acts bool) {
 	w.Helper()
 	writes, err := w.Writes(controllerUser)
 	w.must(err)
 	allowed := []string{"events"}
-	if installs {
-		allowed = append(allowed, "customresourcedefinitions", "namespaces", "priorityclasses", "mutatingwebhookconfigurations")
+	if acts {
+		allowed = append(allowed, "leases", "secrets", "mutatingwebhookconfigurations")
 	}
 	for _, write := range writes {
 		if !slices.Contains(allowed, write.Resource) {
 			w.Errorf("the controller made the write %q", write)
+		}
+	}
+}
+
+// lackedNoPermission demands that RBAC refused the controller nothing, also where the test's outcome did not depend on it.
+func (w *world) lackedNoPermission() {
+	w.Helper()
+	if w.controller == nil {
+		return
+	}
+	for line := range strings.Lines(w.controller.Log()) {
+		if strings.Contains(line, "is forbidden: User") {
+			w.Errorf("the chart lacks a permission: %s", line)
+			return
 		}
 	}
 }

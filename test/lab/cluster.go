@@ -83,6 +83,8 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	processes []*Process
+	// routes gives the loopback address for the address of a Service.
+	routes map[string]string
 }
 
 // Start brings up a cluster, after building any program that it lacks. ctx

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -71,7 +72,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context) error {
-	if err := c.writeFile(auditPolicyFile, []byte(auditPolicy)); err != nil {
+	if err := errors.Join(c.writeFile(auditPolicyFile, []byte(auditPolicy)), c.writeFile(egressFile, []byte(egress))); err != nil {
 		return err
 	}
 	return c.serve(ctx, server{
@@ -98,6 +99,7 @@ func (c *Cluster) apiServerArgs() []string {
 		"--service-cluster-ip-range=" + serviceCIDR,
 		// No node has such an address, so logs and exec fail without dialling.
 		"--kubelet-preferred-address-types=ExternalDNS",
+		"--egress-selector-config-file=" + egressFile,
 
 		"--client-ca-file=" + caFile,
 		"--authorization-mode=RBAC",

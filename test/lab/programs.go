@@ -54,11 +54,15 @@ var recipes = []recipe{
 	{name: karpenter, pkg: "sigs.k8s.io/karpenter/kwok", ldflags: loopbackStamp, patch: loopbackPatch},
 }
 
-// Programs returns the folder that holds all of the lab's programs, and builds
-// those that are missing. Start does the same for the ones it needs; call this
+// Programs returns the folder that holds a cluster's programs, and builds those
+// that are missing, and Helm. Start does the same for the ones it needs; call this
 // first to keep the build out of a test's time limit. progress may be nil.
 func Programs(ctx context.Context, progress io.Writer) (string, error) {
-	return programs(ctx, progress, Options{Karpenter: true})
+	dir, err := programs(ctx, progress, Options{Karpenter: true})
+	if err == nil {
+		_, err = HelmProgram(ctx, progress)
+	}
+	return dir, err
 }
 
 func programs(ctx context.Context, progress io.Writer, opts Options) (string, error) {
