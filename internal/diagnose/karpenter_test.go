@@ -192,3 +192,11 @@ func TestWhyKarpenterLaunchesNothing(t *testing.T) {
 		}), unavailable, "the pool is not Ready"},
 	})
 }
+
+func TestKarpenterIsQuotedOnThePoolThatMatters(t *testing.T) {
+	run(t, []scenario{{"another pool comes first", func(c *cluster) {
+		limit(c.pool("default", types("m5.large")), 2, 2)
+		c.Job("web").On(pending)
+		c.karpenterDeclines("incompatible requirements, key team; all available instance types exceed limits for nodepool (NodePool=default)")
+	}, limited, "Karpenter says: all available instance types exceed limits for nodepool\n"}})
+}

@@ -86,7 +86,7 @@ func TestAnnotations(t *testing.T) {
 			with(v1alpha1.AnnotationSpread, "rack")(c)
 			c.Raw.Gaps = []snapshot.Gap{{Resource: "nodepools"}}
 		}, "", ""},
-		{"a misspelt name", with("elbowroom.dev/spred", "zone"), invalid, "no such annotation"},
+		{"a misspelt name", with("elbowroom.dev/spreads", "zone"), invalid, "no such annotation"},
 		{"a node label", with(v1alpha1.AnnotationSpread, corev1.LabelHostname), "", ""},
 		{"loose spelling", with(v1alpha1.AnnotationSpread, " Zone, "), "", ""},
 	})

@@ -23,13 +23,14 @@ func (c *Cluster) autoscalerNotes(pod *snapshot.Pod) []string {
 	return notes
 }
 
-// gist cuts Karpenter's message to its first clause: the rest lists every requirement of every pool.
+// gist cuts Karpenter's message, which lists every requirement of every pool, to one clause, if possible about a pool that the pod could use.
 func gist(signal snapshot.Signal) string {
 	const longest = 200
 	text := signal.Text
 	if signal.From == snapshot.Karpenter {
-		text = strings.TrimPrefix(text, "Failed to schedule pod, ")
-		for _, end := range []string{"; ", " (", ", requirements=", ", key="} {
+		clauses := strings.Split(strings.TrimPrefix(text, "Failed to schedule pod, "), "; ")
+		text = clauses[max(0, slices.IndexFunc(clauses, func(clause string) bool { return !rulesOutPool(clause) }))]
+		for _, end := range []string{" (", ", requirements=", ", key="} {
 			text, _, _ = strings.Cut(text, end)
 		}
 	}
@@ -37,6 +38,10 @@ func gist(signal snapshot.Signal) string {
 		return string(runes[:longest]) + "…"
 	}
 	return text
+}
+
+func rulesOutPool(clause string) bool {
+	return strings.Contains(clause, "incompatible requirements") || strings.Contains(clause, "did not tolerate")
 }
 
 func schedulersWord(pod *snapshot.Pod) []string {
