@@ -12,6 +12,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 BASE_URL  ?=
 IMAGE     ?= elbowroom
 
+SEED     ?= 1
+FUZZTIME ?= 30s
+
 # The user's cache folder as Go finds it, beside the lab's programs.
 ifeq ($(shell uname -s),Darwin)
 CACHE := $(HOME)/Library/Caches
@@ -26,7 +29,7 @@ tool = go version -m "$(TOOLS)/$(notdir $(1))" 2>/dev/null | grep -Eq '^[[:space
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build dist test test-unit lab lint generate demo
+.PHONY: help build dist test test-unit lab lint generate demo soak fuzz bench compare
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,6 +52,19 @@ test-unit: ## Run only the tests that need no cluster
 	@echo
 	@echo "SKIPPED: all that needs a real control plane: test/e2e, test/differential, and the clusters"
 	@echo "SKIPPED: of test/lab and test/demo. Also the tests on large inputs. 'make test' runs them."
+
+soak: lab ## Inflict faults for 30 minutes, and hold the controller to its promises; takes SEED
+	ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e
+
+fuzz: ## Fuzz each parser and the webhook; takes FUZZTIME
+	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' internal | sed 's/:func / /' | while read -r file name; do \
+		echo "$$name"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME); done
+
+bench: lab ## Measure time and memory on large clusters, beside descheduler
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
+
+compare: lab ## Run each example under Karpenter alone, with descheduler and with Elbowroom
+	ELBOWROOM_COMPARE=90s go test -count 1 -v -parallel 9 -timeout 90m -run '^TestCompare$$' ./test/e2e
 
 lab: ## Build the lab's programs (once; about 10 minutes on 2 cores)
 	go run ./test/demo -prepare

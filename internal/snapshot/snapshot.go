@@ -86,9 +86,7 @@ func (s *Snapshot) linkPods() {
 			node.Add(pod)
 		}
 	}
-	s.Workloads = slices.SortedFunc(slices.Values(s.owners.all), func(a, b *Workload) int {
-		return CompareReferences(a.Reference, b.Reference)
-	})
+	s.Workloads = SortedWorkloads(s.owners.all)
 	for _, w := range s.Workloads {
 		if w.DaemonSet != nil {
 			s.Daemons = append(s.Daemons, w)
@@ -182,6 +180,11 @@ func (s *Snapshot) AtLeast(minor uint) bool {
 // CompareReferences orders by namespace, name and kind.
 func CompareReferences(a, b v1alpha1.Reference) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+}
+
+// SortedWorkloads gives a copy of workloads in the order of CompareReferences.
+func SortedWorkloads(workloads []*Workload) []*Workload {
+	return slices.SortedFunc(slices.Values(workloads), func(a, b *Workload) int { return CompareReferences(a.Reference, b.Reference) })
 }
 
 // Sorted gives a copy of objects in the order of namespace and name.

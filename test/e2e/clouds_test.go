@@ -42,12 +42,17 @@ func eachCloud(t *testing.T, test func(w *world, cloud standIn, configuration st
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, lab.Options{})
 			cloud := start(w)
-			w.startScaler(cloud)
-			settings, env := cloud.settings()
-			w.env = env
-			test(w, cloud, modeAnnotated+"capacity: {unusedTime: 10s, sourceGroups: ["+sourceGroup+"], "+settings+"}\n")
+			test(w, cloud, w.useCloud(cloud))
 		})
 	}
+}
+
+// useCloud starts an autoscaler on a cloud, and gives the controller's configuration for it.
+func (w *world) useCloud(cloud standIn) string {
+	w.startScaler(cloud)
+	settings, env := cloud.settings()
+	w.env = env
+	return modeAnnotated + "capacity: {unusedTime: 10s, sourceGroups: [" + sourceGroup + "], " + settings + "}\n"
 }
 
 func (w *world) twoAnnotatedReplicas() *lab.Tracker {
@@ -125,12 +130,10 @@ func TestAMissingPermissionStopsTheRepairAndIsNamed(t *testing.T) {
 func TestAPodThatDoesNotTolerateAzureSpotIsNotSentThere(t *testing.T) {
 	w := newWorld(t, lab.Options{})
 	cloud := startAzure(w)
-	w.startScaler(cloud)
-	settings, env := cloud.settings()
-	w.env = env
+	configuration := w.useCloud(cloud)
 	w.create(spread(deployment("web", 2), "instance-type"))
 	w.ready("web", 2)
-	w.startController(modeAnnotated + "settleTime: 5s\ncapacity: {sourceGroups: [" + sourceGroup + "], " + settings + "}\n")
+	w.startController(configuration + "settleTime: 5s\n")
 	w.tells("web", "NotEnoughDomains", azureSpotTaint)
 	w.expect("groups added", len(cloud.added()), 0)
 }

@@ -33,7 +33,13 @@ func withKarpenter(t *testing.T, pools ...lab.NodePool) *world {
 // holdTime lets an autoscaler consolidate. Karpenter looks every 10 s and then waits 15 s. ELBOWROOM_HOLD_TIME=5m watches for longer.
 func (w *world) holdTime() time.Duration {
 	w.Helper()
-	span, err := time.ParseDuration(cmp.Or(os.Getenv("ELBOWROOM_HOLD_TIME"), "45s"))
+	return w.span("ELBOWROOM_HOLD_TIME", "45s")
+}
+
+// span reads a duration from the environment.
+func (w *world) span(variable, otherwise string) time.Duration {
+	w.Helper()
+	span, err := time.ParseDuration(cmp.Or(os.Getenv(variable), otherwise))
 	w.must(err)
 	return span
 }
@@ -117,7 +123,7 @@ func (w *world) noneDrifted() {
 func (w *world) reclaim(name string) {
 	w.Helper()
 	for _, node := range w.nodesLabelled(instanceType, name) {
-		w.must(w.Client.Delete(w.ctx, &node))
+		w.must(client.IgnoreNotFound(w.Client.Delete(w.ctx, &node)))
 		w.kubectl("delete", "pods", "--field-selector", "spec.nodeName="+node.Name, "--force", "--grace-period=0")
 	}
 }

@@ -38,6 +38,18 @@ const (
 // its rendering of the configuration. It returns once the controller has read the cluster and its webhook is trusted.
 func (w *world) startController(configuration string) {
 	w.Helper()
+	pod := w.install(configuration)
+	// A controller that was killed would hold its lease for another 15 seconds.
+	if w.controller != nil && w.controller.Exited() {
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: leaseName}}
+		w.must(client.IgnoreNotFound(w.Client.Delete(w.ctx, lease)))
+	}
+	w.runReplica(pod)
+}
+
+// install applies the chart, and gives the controller's pod for runReplica.
+func (w *world) install(configuration string) *corev1.PodSpec {
+	w.Helper()
 	if !strings.Contains(configuration, "settleTime") {
 		configuration += "settleTime: 1s\n"
 	}
@@ -47,12 +59,7 @@ func (w *world) startController(configuration string) {
 	w.must(objects.Get("Deployment", chart.Release, &controller))
 	w.lackedNoPermission()
 	w.applyChart(objects)
-	// A controller that was killed would hold its lease for another 15 seconds.
-	if w.controller != nil && w.controller.Exited() {
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: leaseName}}
-		w.must(client.IgnoreNotFound(w.Client.Delete(w.ctx, lease)))
-	}
-	w.runReplica(&controller.Spec.Template.Spec)
+	return &controller.Spec.Template.Spec
 }
 
 // configValues writes a values file that holds a configuration.
@@ -94,6 +101,9 @@ func (w *world) runContainer(pod *corev1.PodSpec, more ...string) *lab.Process {
 	}
 	kubeconfig, err := w.KubeconfigForServiceAccount(w.ctx, chart.Namespace, pod.ServiceAccountName)
 	w.must(err)
+	if w.intercept != nil {
+		w.must(w.Intercept(kubeconfig, w.intercept))
+	}
 	process, err := w.RunWithEnv(container.Name, filepath.Join(programs, container.Command[0]), w.env,
 		slices.Concat(args, []string{"--kubeconfig=" + kubeconfig}, more)...)
 	w.must(err)
@@ -124,15 +134,10 @@ func (w *world) mount(volume corev1.Volume) string {
 // The Service then leads to it. It gives the webhook's address.
 func (w *world) runReplica(pod *corev1.PodSpec) (webhook string) {
 	w.Helper()
-	free := func() string {
-		address, err := lab.FreeAddress()
-		w.must(err)
-		return address
-	}
 	for {
-		health := free()
-		webhook = free()
-		w.controller = w.runContainer(pod, "--metrics-bind-address="+free(), "--health-probe-bind-address="+health, "--webhook-bind-address="+webhook)
+		health := w.freeAddress()
+		webhook = w.freeAddress()
+		w.controller = w.runContainer(pod, "--metrics-bind-address="+w.freeAddress(), "--health-probe-bind-address="+health, "--webhook-bind-address="+webhook)
 		w.until("the controller to start", func() bool {
 			return w.controller.Exited() || strings.Contains(w.controller.Log(), "watching the cluster") &&
 				w.answers("http://"+health+pod.Containers[0].ReadinessProbe.HTTPGet.Path)
@@ -150,6 +155,13 @@ func (w *world) runReplica(pod *corev1.PodSpec) (webhook string) {
 		w.until("the API server to reach the webhook", w.webhookAnswers)
 	}
 	return webhook
+}
+
+func (w *world) freeAddress() string {
+	w.Helper()
+	address, err := lab.FreeAddress()
+	w.must(err)
+	return address
 }
 
 func (w *world) answers(url string) bool {

@@ -91,7 +91,10 @@ func TestARolloutToABrokenImageCostsOneReplica(t *testing.T) {
 	w.ends("game", v1alpha1.PhaseFailed)
 	w.rollOut(d, "never-ready:2")
 	// The second broken revision gets the place of the first, which costs nothing.
-	w.until("the second repair to fail", func() bool { all := w.remediations(); return len(all) == 2 && all[1].Status.Phase == v1alpha1.PhaseFailed })
+	w.until("the second repair to fail", func() bool {
+		all := w.remediations()
+		return len(all) == 2 && all[1].Status.Phase == v1alpha1.PhaseFailed
+	})
 	time.Sleep(quiet)
 	w.expect("fewest Ready", game.FewestReady(), 2)
 	w.leftNothing()

@@ -31,6 +31,10 @@ type world struct {
 	controller *lab.Process
 	// env holds NAME=value pairs that startController passes to the controller.
 	env []string
+	// intercept, if set, gets the writes of each controller started from then on.
+	intercept lab.Interceptor
+	// tend, if set, is called over and over during every wait.
+	tend func()
 }
 
 func newWorld(t *testing.T, options lab.Options) *world {
@@ -68,7 +72,20 @@ func (w *world) must(err error) {
 // until waits for a condition; what completes the words "waiting for".
 func (w *world) until(what string, done func() bool) {
 	w.Helper()
-	w.must(lab.Wait(w.ctx, patience, what, func(context.Context) (bool, error) { return done(), w.pods.Err() }))
+	w.within(patience, what, done)
+}
+
+func (w *world) within(limit time.Duration, what string, done func() bool) {
+	w.Helper()
+	w.must(lab.Wait(w.ctx, limit, what, func(context.Context) (bool, error) {
+		if tend := w.tend; tend != nil {
+			// It may have waits of its own.
+			w.tend = nil
+			tend()
+			w.tend = tend
+		}
+		return done(), w.pods.Err()
+	}))
 }
 
 func (w *world) kubectl(args ...string) string {

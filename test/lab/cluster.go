@@ -39,6 +39,9 @@ type Options struct {
 	// but never run, and go only when deleted with a grace period of zero.
 	// Nodes are Ready from their creation, with no taints but those given.
 	SchedulerOnly bool
+	// Restartable allows RestartAPIServer. Pods are then watched straight from
+	// etcd, whose history a PodLog can resume from.
+	Restartable bool
 	// Progress, if set, is told of builds and of the start.
 	Progress io.Writer
 	// PodStartDelay is how long a bound pod takes to run. Default: 1.5s.

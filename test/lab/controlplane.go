@@ -75,11 +75,32 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	if err := errors.Join(c.writeFile(auditPolicyFile, []byte(auditPolicy)), c.writeFile(egressFile, []byte(egress))); err != nil {
 		return err
 	}
+	return c.serveAPI(ctx, func() (string, error) {
+		port, err := freePort()
+		c.server = "https://" + net.JoinHostPort(loopback, port)
+		return port, errors.Join(err, c.connect())
+	})
+}
+
+// RestartAPIServer kills the API server, and waits until another is ready on its port.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	if !c.opts.Restartable {
+		return errors.New("restarting the API server needs a cluster started with Options.Restartable")
+	}
+	for _, p := range c.started() {
+		if p.name == apiServer {
+			c.setVital(p, false)
+			p.Kill()
+		}
+	}
+	return c.serveAPI(ctx, func() (string, error) { return c.server[strings.LastIndex(c.server, ":")+1:], nil })
+}
+
+func (c *Cluster) serveAPI(ctx context.Context, pickPort func() (string, error)) error {
 	return c.serve(ctx, server{
 		program: apiServer,
 		args: func(port string) ([]string, error) {
-			c.server = "https://" + net.JoinHostPort(loopback, port)
-			return append(servingArgs(port), c.apiServerArgs()...), c.connect()
+			return append(servingArgs(port), c.apiServerArgs()...), nil
 		},
 		probe: func(ctx context.Context, _ string) error {
 			if err := c.get(ctx, c.server+"/readyz"); err != nil {
@@ -88,7 +109,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 			_, err := c.Clientset.CoreV1().Namespaces().Get(ctx, corev1.NamespaceDefault, metav1.GetOptions{})
 			return err
 		},
-	}, freePort)
+	}, pickPort)
 }
 
 func (c *Cluster) apiServerArgs() []string {
@@ -116,6 +137,9 @@ func (c *Cluster) apiServerArgs() []string {
 		"--enable-priority-and-fairness=false",
 		"--runtime-config=certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
 		"--profiling=false",
+	}
+	if c.opts.Restartable {
+		args = append(args, "--watch-cache-sizes=pods#0")
 	}
 	if c.opts.SchedulerOnly {
 		// Each of these leaves work for a controller.

@@ -4,7 +4,7 @@
 //
 // It needs only Go, on Linux or macOS. The first Start builds the programs from
 // the module in the programs folder, which takes minutes; later ones reuse them.
-// Helm is built in the same way, from the helm folder.
+// Helm and descheduler are built in the same way, from the folders of their names.
 // Two environment variables change that:
 //
 //	ELBOWROOM_LAB_CACHE  where built programs are kept (default: the user's cache folder)

@@ -17,21 +17,7 @@ var helmRecipe = recipe{name: "helm", pkg: "helm.sh/helm/v4/cmd/helm"}
 // HelmProgram returns the path of Helm, and builds it from the module in the
 // helm folder if need be. progress may be nil.
 func HelmProgram(ctx context.Context, progress io.Writer) (string, error) {
-	needed := []recipe{helmRecipe}
-	if dir := os.Getenv(envBin); dir != "" {
-		dir, err := readyPrograms(dir, needed, false)
-		return filepath.Join(dir, helmRecipe.name), err
-	}
-	sibling, err := programsModule()
-	if err != nil {
-		return "", err
-	}
-	module := filepath.Join(filepath.Dir(sibling), "helm")
-	dir, err := cacheDir(module)
-	if err == nil && len(missing(dir, needed)) > 0 {
-		err = buildMissing(ctx, progress, module, dir, needed)
-	}
-	return filepath.Join(dir, helmRecipe.name), err
+	return helmRecipe.alone(ctx, progress)
 }
 
 // Helm runs a command that needs no cluster, such as template or lint, in the

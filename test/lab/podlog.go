@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
@@ -66,7 +67,9 @@ func watchPods(ctx context.Context, client corev1client.PodInterface) (*PodLog, 
 	go func() {
 		// The server ends a watch now and then. Resuming loses nothing, or fails.
 		for l.ctx.Err() == nil {
-			if err := l.follow(nil); err != nil {
+			if err := l.follow(nil); utilnet.IsConnectionRefused(err) {
+				time.Sleep(pollInterval)
+			} else if err != nil {
 				l.fail(err)
 			}
 		}
@@ -91,7 +94,11 @@ func (l *PodLog) follow(timeoutSeconds *int64) error {
 	for event := range watcher.ResultChan() {
 		pod, ok := event.Object.(*corev1.Pod)
 		if !ok {
-			return apierrors.FromObject(event.Object)
+			// A connection that breaks off in mid-event is no gap.
+			if err := apierrors.FromObject(event.Object); !apierrors.HasStatusCause(err, "ClientWatchDecoding") {
+				return err
+			}
+			return nil
 		}
 		l.record(event.Type, pod)
 	}
@@ -155,6 +162,13 @@ func (l *PodLog) Subscribe(handle func(PodEvent)) {
 			handle(event)
 		}
 	}()
+}
+
+// Events returns every event so far, once the log has caught up with the API server.
+func (l *PodLog) Events() ([]PodEvent, error) {
+	l.catchUp(false)
+	_, events, err := l.state()
+	return events, err
 }
 
 func (l *PodLog) awaitEvent(index int) (PodEvent, bool) {

@@ -127,10 +127,7 @@ func (p *Process) Stop() error {
 		p.Kill()
 		return fmt.Errorf("%s ignored SIGTERM for %s", p.name, stopGrace)
 	}
-	if p.err != nil {
-		return fmt.Errorf("%s: %w", p.name, p.err)
-	}
-	return nil
+	return p.Wait()
 }
 
 // Exited reports whether the process has ended.
@@ -151,6 +148,18 @@ func (p *Process) Log() string {
 	}
 	return string(content)
 }
+
+// Wait waits for the process to end by itself. It returns an error if the exit status is not zero.
+func (p *Process) Wait() error {
+	<-p.done
+	if p.err != nil {
+		return fmt.Errorf("%s: %w", p.name, p.err)
+	}
+	return nil
+}
+
+// PID identifies the process to the operating system.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 func (p *Process) state() string {
 	if !p.Exited() {

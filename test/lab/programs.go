@@ -55,14 +55,35 @@ var recipes = []recipe{
 }
 
 // Programs returns the folder that holds a cluster's programs, and builds those
-// that are missing, and Helm. Start does the same for the ones it needs; call this
-// first to keep the build out of a test's time limit. progress may be nil.
+// that are missing, Helm and descheduler. Start does the same for the ones it needs;
+// call this first to keep the build out of a test's time limit. progress may be nil.
 func Programs(ctx context.Context, progress io.Writer) (string, error) {
 	dir, err := programs(ctx, progress, Options{Karpenter: true})
-	if err == nil {
-		_, err = HelmProgram(ctx, progress)
+	for _, r := range []recipe{helmRecipe, deschedulerRecipe} {
+		if err == nil {
+			_, err = r.alone(ctx, progress)
+		}
 	}
 	return dir, err
+}
+
+// alone returns the path of a program that has a module of its own, in a folder of its name.
+func (r recipe) alone(ctx context.Context, progress io.Writer) (string, error) {
+	needed := []recipe{r}
+	if dir := os.Getenv(envBin); dir != "" {
+		dir, err := readyPrograms(dir, needed, false)
+		return filepath.Join(dir, r.name), err
+	}
+	sibling, err := programsModule()
+	if err != nil {
+		return "", err
+	}
+	module := filepath.Join(filepath.Dir(sibling), r.name)
+	dir, err := cacheDir(module)
+	if err == nil && len(missing(dir, needed)) > 0 {
+		err = buildMissing(ctx, progress, module, dir, needed)
+	}
+	return filepath.Join(dir, r.name), err
 }
 
 func programs(ctx context.Context, progress io.Writer, opts Options) (string, error) {
@@ -182,7 +203,7 @@ func buildMissing(ctx context.Context, progress io.Writer, module, dir string, n
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
 		return err
 	}
-	say(progress, "building the lab's programs into %s (once; about 10 minutes on 2 cores)", dir)
+	say(progress, "building the lab's programs into %s (once; this takes minutes)", dir)
 	for i, r := range todo {
 		say(progress, "[%d/%d] %s", i+1, len(todo), r.name)
 		stop := tick(progress, r.name)

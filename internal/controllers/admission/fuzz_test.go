@@ -50,7 +50,8 @@ func handlerAndPods(f *testing.F) (*Handler, []*corev1.Pod) {
 	synced := make(chan struct{})
 	close(synced)
 	h := &Handler{Cached: cached, Policy: policy.New(configuration), Standing: &Standing{}, Synced: synced}
-	h.Standing.Update(diagnose.New(c.Snapshot(), h.Policy))
+	s := c.Snapshot()
+	h.Standing.Update(diagnose.New(s, h.Policy), s.Workloads)
 	return h, []*corev1.Pod{web.Pods[0], logs.Pods[0]}
 }
 

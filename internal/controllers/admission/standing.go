@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"maps"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,16 +28,23 @@ type order struct {
 	judged *corev1.PodSpec
 }
 
-// Update replaces all orders.
-func (s *Standing) Update(c *diagnose.Cluster) {
+// Update works out the orders of the workloads that have changed, and keeps those of the others that still exist.
+func (s *Standing) Update(c *diagnose.Cluster, changed []*snapshot.Workload) {
 	orders := map[v1alpha1.Reference]order{}
-	for _, w := range c.Snapshot.Workloads {
-		if w.Template == nil || len(w.Template.Spec.TopologySpreadConstraints) == 0 || c.Policy.Withheld(w, c.Wishes(w), false) != "" {
+	if last := s.orders.Load(); last != nil {
+		maps.Copy(orders, *last)
+		maps.DeleteFunc(orders, func(ref v1alpha1.Reference, _ order) bool { return c.Snapshot.Workload(ref) == nil })
+	}
+	for _, w := range changed {
+		if w.Template == nil {
+			continue
+		}
+		ref := w.Reference
+		ref.UID = ""
+		if delete(orders, ref); len(w.Template.Spec.TopologySpreadConstraints) == 0 || c.Policy.Withheld(w, c.Wishes(w), false) != "" {
 			continue
 		}
 		if adjustment := plan.Adjustment(c, w); adjustment != nil {
-			ref := w.Reference
-			ref.UID = ""
 			orders[ref] = order{adjustment: adjustment, judged: &w.Template.Spec}
 		}
 	}

@@ -65,13 +65,17 @@ func isHeld(w *snapshot.Workload) bool {
 }
 
 // keepCosts keeps deletion costs on the Deployments that consent, and takes them off those that no longer do.
-func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster) (err error) {
+func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster, workloads []*snapshot.Workload) (err error) {
 	if l.Policy.Paused {
 		return nil
 	}
 	writer, writes := apply.New(l.Live), 0
-	for _, w := range c.Snapshot.Workloads {
-		if w.Deployment == nil || writes >= writesPerPass {
+	for _, w := range workloads {
+		if w.Deployment == nil {
+			continue
+		}
+		if writes >= writesPerPass {
+			l.changes.again(w)
 			continue
 		}
 		if l.Policy.Withheld(w, c.Wishes(w), false) != "" {

@@ -5,8 +5,6 @@ package findings
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -29,8 +27,8 @@ import (
 const (
 	// leastPause gathers a burst of changes into one pass.
 	leastPause = 200 * time.Millisecond
-	// restFactor makes the pause a multiple of the last pass, which bounds the CPU that passes take on a large cluster.
-	restFactor = 4
+	// restFactor makes the pause a multiple of what the last pass spent on changes, which bounds the CPU that passes take on a large cluster.
+	restFactor = 9
 	// quietInterval brings a pass when nothing changes, since waits run out by themselves.
 	quietInterval = 30 * time.Second
 	// busyInterval replaces it while something waits to be reported or repaired.
@@ -50,11 +48,13 @@ type Loop struct {
 	// Elected is closed once this replica leads.
 	Elected <-chan struct{}
 
-	tracker tracker
-	idle    idleness
-	ledger  metrics.Ledger
-	// unjudged are the workloads that the last pass had to skip.
-	unjudged map[v1alpha1.Reference]bool
+	changes  changes
+	verdicts verdicts
+	tracker  tracker
+	idle     idleness
+	ledger   metrics.Ledger
+	// leads follows Elected between two passes.
+	leads bool
 	// evictions carries what the pod watch has seen to the next pass.
 	evictions evictions
 }
@@ -71,9 +71,14 @@ func (l *Loop) Start(ctx context.Context) error {
 		return nil
 	}
 	for elected, first := l.Elected, true; ; first = false {
+		select {
+		case <-elected:
+			// A standby has judged nothing.
+			elected, l.leads, l.changes = nil, true, changes{}
+		default:
+		}
 		began := time.Now()
-		interval := quietInterval
-		busy, err := l.pass(ctx)
+		p, err := l.pass(ctx)
 		metrics.ObservePass(time.Since(began), err)
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "passing over the cluster")
@@ -81,93 +86,73 @@ func (l *Loop) Start(ctx context.Context) error {
 		if first {
 			log.FromContext(ctx).Info("watching the cluster")
 		}
-		if busy || err != nil {
-			interval = busyInterval
+		pause, next := leastPause, time.Now().Add(quietInterval)
+		if p.busy || err != nil {
+			next = time.Now().Add(busyInterval)
+		}
+		if p.whole {
+			l.changes.judgedAll(began, p.thought)
+		} else if pause = max(pause, restFactor*p.thought); l.changes.wholeDue.Before(next) {
+			next = l.changes.wholeDue
 		}
 		select {
-		case <-time.After(max(leastPause, restFactor*time.Since(began))):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
 		}
 		select {
 		case <-l.View.Changed():
 		case <-elected:
-			elected = nil
-		case <-time.After(interval):
+		case <-time.After(time.Until(next)):
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// pass reports whether anything is waiting for time to go by.
-func (l *Loop) pass(ctx context.Context) (busy bool, err error) {
+// passed is how a pass went.
+type passed struct {
+	// whole means that it judged every workload, and busy that something is waiting for time to go by.
+	whole, busy bool
+	// thought is the time that it took before it wrote anything.
+	thought time.Duration
+}
+
+func (l *Loop) pass(ctx context.Context) (p passed, err error) {
 	acts := l.Policy.Mode != v1alpha1.ModeObserve
 	var past history.History
 	if acts {
 		if past, err = history.Read(ctx, l.Cached); err != nil {
-			return true, err
+			return p, err
 		}
 	}
 	inventory := l.View.Inventory()
 	c := diagnose.New(inventory.Snapshot(), past.Inform(l.Policy, inventory.Now))
-	if acts {
-		l.Standing.Update(c)
+	var changed []*snapshot.Workload
+	if changed, p.whole = l.changes.in(c.Snapshot); acts {
+		l.Standing.Update(c, changed)
 	}
-	select {
-	case <-l.Elected:
-		l.ledger.Observe(past, true)
-	default:
-		l.ledger.Observe(past, false)
-		return false, nil
+	if l.ledger.Observe(past, l.leads); !l.leads {
+		p.thought = time.Since(inventory.Now)
+		return p, nil
 	}
 	workloads := slices.DeleteFunc(slices.Clone(c.Snapshot.Workloads), func(w *snapshot.Workload) bool { return l.Policy.Excludes(w.Namespace) })
+	present := indexOf(workloads)
 	l.tracker.begin(c.Snapshot.Now, l.Policy.SettleTime.Duration, l.Events)
 	// One round is enough to know whether there is a repair.
-	due := l.review(ctx, workloads, func(w *snapshot.Workload) analysis.Verdict { return analysis.Judge(c, w, 1) })
-	present := indexOf(workloads)
-	busy = l.tracker.end(present)
-	metrics.Publish(metrics.Pass{Workloads: workloads, Findings: l.tracker.settled(present), Remediations: past, Unjudged: len(l.unjudged)})
-	if !acts {
-		return busy, nil
+	due := l.review(ctx, changed, present, func(w *snapshot.Workload) analysis.Verdict { return analysis.Judge(c, w, 1) })
+	if p.busy = l.tracker.end(present); p.whole {
+		metrics.Publish(metrics.Pass{Workloads: workloads, Findings: l.tracker.settled(present), Remediations: past, Unjudged: l.verdicts.failures()})
 	}
-	swept, sweepErr := l.sweep(ctx, c.Snapshot, past)
+	if p.thought = time.Since(inventory.Now); !acts {
+		return p, nil
+	}
+	var swept bool
+	if p.whole {
+		swept, err = l.sweep(ctx, c.Snapshot, past)
+	}
 	idle, takeBackErr := l.takeBack(ctx, inventory, past)
-	return busy || len(due) > 0 || swept || idle, errors.Join(sweepErr, takeBackErr,
-		l.noteEvictions(ctx, past), l.open(ctx, c, due, past), l.keepPins(ctx, c), l.keepCosts(ctx, c), l.prune(ctx, past, c.Snapshot.Now))
-}
-
-// judge gives the verdict on one workload.
-type judge func(*snapshot.Workload) analysis.Verdict
-
-// review tracks each workload's findings, and gives those that are due a repair.
-func (l *Loop) review(ctx context.Context, workloads []*snapshot.Workload, j judge) (due []*snapshot.Workload) {
-	unjudged := map[v1alpha1.Reference]bool{}
-	for _, w := range workloads {
-		verdict, err := j.safely(w)
-		if err != nil {
-			// Once, since it will fail in the same way with every pass.
-			if unjudged[w.Reference] = true; !l.unjudged[w.Reference] {
-				log.FromContext(ctx).Error(err, "skipping a workload", "workload", w.String(), "namespace", w.Namespace)
-			}
-			l.tracker.keep(w.Reference)
-			continue
-		}
-		// An owner that was not read is known only by what its pods claim.
-		if l.tracker.observe(verdict) && verdict.Plan.HasActive() && w.Meta != nil {
-			due = append(due, w)
-		}
-	}
-	l.unjudged = unjudged
-	return due
-}
-
-// safely turns a panic into an error, so that one odd workload cannot stop the repairs of all the others.
-func (j judge) safely(w *snapshot.Workload) (verdict analysis.Verdict, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return j(w), nil
+	p.busy = p.busy || len(due) > 0 || swept || idle
+	return p, errors.Join(err, takeBackErr, l.noteEvictions(ctx, past), l.open(ctx, c, due, changed, past),
+		l.keepPins(ctx, c, changed), l.keepCosts(ctx, c, changed), l.prune(ctx, past, c.Snapshot.Now))
 }

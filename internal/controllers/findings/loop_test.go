@@ -39,7 +39,7 @@ func TestReviewSkipsOnlyTheWorkloadThatPanicsAndRepairsNoUnreadOwner(t *testing.
 	pass := func(j judge) (due []*snapshot.Workload, settled int) {
 		now = now.Add(time.Minute)
 		l.tracker.begin(now, time.Minute, events.New(sink))
-		due = l.review(ctx, workloads, j)
+		due = l.review(ctx, workloads, indexOf(workloads), j)
 		l.tracker.end(indexOf(workloads))
 		return due, len(l.tracker.settled(indexOf(workloads)))
 	}
@@ -57,9 +57,15 @@ func TestReviewSkipsOnlyTheWorkloadThatPanicsAndRepairsNoUnreadOwner(t *testing.
 			}
 			return repairable(w)
 		})
-		if len(due) != 1 || due[0] != web || settled != 3 || len(l.unjudged) != 1 {
-			t.Errorf("with a panic: %v due, %d settled, %d unjudged", due, settled, len(l.unjudged))
+		if len(due) != 1 || due[0] != web || settled != 3 || l.verdicts.failures() != 1 {
+			t.Errorf("with a panic: %v due, %d settled, %d unjudged", due, settled, l.verdicts.failures())
 		}
+	}
+	if due := l.review(ctx, nil, indexOf(workloads), nil); len(due) != 1 || due[0] != web {
+		t.Errorf("with nothing changed, %v are due", due)
+	}
+	if due := l.review(ctx, nil, indexOf(workloads[:2]), nil); len(due) != 0 {
+		t.Errorf("%v is due although it has gone", due)
 	}
 	if len(sink.Events) != 3 || strings.Count(logged, "panic: a bug") != 1 || !strings.Contains(logged, "Deployment/odd") {
 		t.Errorf("got %d events, and the log %s", len(sink.Events), logged)

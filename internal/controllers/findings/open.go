@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +16,13 @@ import (
 )
 
 // open creates a Remediation for each workload that is due one, within the limits.
-func (l *Loop) open(ctx context.Context, c *diagnose.Cluster, due []*snapshot.Workload, past history.History) error {
-	if len(l.startable(c, due, past)) == 0 {
+func (l *Loop) open(ctx context.Context, c *diagnose.Cluster, due, judged []*snapshot.Workload, past history.History) error {
+	due = slices.DeleteFunc(l.startable(c, due, past), func(w *snapshot.Workload) bool {
+		// The room that an earlier pass planned on may be gone.
+		l.changes.again(w)
+		return !slices.Contains(judged, w)
+	})
+	if len(due) == 0 {
 		return nil
 	}
 	// The cache may lack the one that the last pass created.

@@ -12,9 +12,9 @@ import (
 )
 
 // keepPins pins the replicas that need it, and unpins all others, also while paused: a pin must never outlast its reason.
-func (l *Loop) keepPins(ctx context.Context, c *diagnose.Cluster) (err error) {
+func (l *Loop) keepPins(ctx context.Context, c *diagnose.Cluster, workloads []*snapshot.Workload) (err error) {
 	writer := apply.New(l.Live)
-	for _, w := range c.Snapshot.Workloads {
+	for _, w := range workloads {
 		var pins map[*snapshot.Pod]string
 		if (w.Deployment != nil || w.StatefulSet != nil) && l.Policy.Withheld(w, c.Wishes(w), false) == "" {
 			pins = plan.Pins(c, w)

@@ -61,9 +61,7 @@ func (l *Loop) takeBack(ctx context.Context, inventory *collect.Inventory, past 
 	if inventory.Cloud != nil {
 		for _, group := range inventory.Cloud.Groups {
 			if expired("group "+group.Name, group.Size == 0 && group.State != cloud.Deleting) {
-				// One at a time; the next waits for the pass after this one has gone.
 				l.Cloud.Retire(group.Name)
-				break
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/controllers/events"
 	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/finding"
@@ -56,11 +55,9 @@ func (t *tracker) begin(now time.Time, settle time.Duration, recorder *events.Re
 }
 
 // observe takes in a workload's findings, and reports whether one that the controller would repair has settled.
-func (t *tracker) observe(verdict analysis.Verdict) (due bool) {
-	for _, p := range verdict.Problems {
-		if p.Severity == finding.Info {
-			continue
-		}
+func (t *tracker) observe(findings []finding.Finding) (due bool) {
+	for i := range findings {
+		p := &findings[i]
 		key := trackerKey{p.Subject, p.Reason}
 		e := t.entries[key]
 		if e == nil {
@@ -70,11 +67,14 @@ func (t *tracker) observe(verdict analysis.Verdict) (due bool) {
 		if e.seen, e.severity = t.now, p.Severity; t.now.Sub(e.since) < t.settle {
 			continue
 		}
-		if text := events.FindingText(&p.Finding); text != e.text && t.now.Sub(e.told) >= quietTime {
-			e.text, e.told = text, t.now
-			t.recorder.Found(&p.Finding)
-		}
 		due = due || p.Repair.Automatic
+		if t.now.Sub(e.told) < quietTime {
+			continue
+		}
+		if text := events.FindingText(p); text != e.text {
+			e.text, e.told = text, t.now
+			t.recorder.Found(p)
+		}
 	}
 	return due
 }

@@ -24,6 +24,8 @@ const (
 	wishLife    = 10 * time.Second
 	callTimeout = time.Minute
 	mostBackoff = 5 * time.Minute
+	// refusalLife is how long a group that the cloud would not delete is left alone, so that the others get their turn.
+	refusalLife = 10 * time.Minute
 )
 
 // Keeper reads the cloud, and makes the one change that is asked of it. Only the leader asks for any.
@@ -38,6 +40,7 @@ type Keeper struct {
 	// wanted is to be created, and retiring to be deleted.
 	wanted   *wish
 	retiring string
+	refused  map[string]time.Time
 	// attentive is until when the cloud is watched closely.
 	attentive time.Time
 
@@ -52,7 +55,7 @@ type wish struct {
 
 // New gives a Keeper that calls changed each time it has read the cloud.
 func New(provider cloud.Provider, p policy.Policy, changed func()) *Keeper {
-	return &Keeper{provider: provider, policy: p, changed: changed, wake: make(chan struct{}, 1)}
+	return &Keeper{provider: provider, policy: p, changed: changed, wake: make(chan struct{}, 1), refused: map[string]time.Time{}}
 }
 
 // View gives what was last read, or nil. A nil Keeper stands for no cloud.
@@ -82,11 +85,11 @@ func (k *Keeper) Want(pool cloud.Pool) (*cloud.Group, *cloud.Error) {
 	return nil, k.wanted.failure
 }
 
-// Retire asks for an owned group to be deleted, if it is still empty by then.
+// Retire asks for an owned group to be deleted, if it is still empty by then. While one is asked for, others are not heard.
 func (k *Keeper) Retire(name string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.retiring == "" {
+	if k.retiring == "" && time.Since(k.refused[name]) > refusalLife {
 		k.retiring = name
 		k.poke()
 	}
@@ -173,8 +176,7 @@ func (k *Keeper) change(ctx context.Context) (changed bool, err error) {
 		if retiring == "" || slices.ContainsFunc(groups, func(g cloud.Group) bool { return isChanging(g) && g.Name != retiring }) {
 			return false, nil
 		}
-		log.FromContext(ctx).Info("deleting an unused node group", "group", retiring)
-		return true, k.provider.Delete(ctx, retiring)
+		return true, k.retire(ctx, retiring)
 	}
 	i := slices.IndexFunc(groups, func(g cloud.Group) bool { return g.Pool == wanted.pool })
 	switch {
@@ -192,6 +194,21 @@ func (k *Keeper) change(ctx context.Context) (changed bool, err error) {
 		return false, nil
 	}
 	return true, err
+}
+
+func (k *Keeper) retire(ctx context.Context, name string) error {
+	log.FromContext(ctx).Info("deleting an unused node group", "group", name)
+	err := k.provider.Delete(ctx, name)
+	if failure, ok := errors.AsType[*cloud.Error](err); ok && failure.Cause != cloud.Transient {
+		log.FromContext(ctx).Error(err, "leaving an unused node group", "group", name)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.refused[name] = time.Now(); k.retiring == name {
+			k.retiring = ""
+		}
+		return nil
+	}
+	return err
 }
 
 func (k *Keeper) read(ctx context.Context) (err error) {

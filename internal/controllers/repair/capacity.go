@@ -93,7 +93,7 @@ func (r *run) addGroup(step *v1alpha1.StepStatus) (string, error) {
 
 // cloudFailed ends the repair. What only a person can mend is marked so, and no other pool is tried for it.
 func (r *run) cloudFailed(failure *cloud.Error) error {
-	r.status.Blocked = failure.Cause != cloud.NoCapacity
+	r.status.Blocked = failure.Cause != cloud.NoCapacity && failure.Cause != cloud.Transient
 	return failed("the cloud refused (%s): %s", failure.Cause, failure.Message)
 }
 
