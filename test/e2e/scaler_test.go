@@ -41,17 +41,15 @@ type scaler struct {
 	*world
 	cloud    groupAPI
 	failures map[string]error
-	launched int
+	// groupOf has every node that was ever launched.
+	groupOf map[string]string
 }
 
-const (
-	groupOfNode = "test.elbowroom.dev/group"
-	// unneededTime is how long a new node is left alone.
-	unneededTime = 10 * time.Second
-)
+// unneededTime is how long a new node is left alone.
+const unneededTime = 10 * time.Second
 
 func (w *world) startScaler(cloud groupAPI) {
-	s, stopped := &scaler{world: w, cloud: cloud, failures: map[string]error{}}, make(chan struct{})
+	s, stopped := &scaler{world: w, cloud: cloud, failures: map[string]error{}, groupOf: map[string]string{}}, make(chan struct{})
 	go func() {
 		defer close(stopped)
 		wait.Until(func() {
@@ -71,7 +69,7 @@ func (s *scaler) scan() error {
 	}
 	sizes := map[string]int{}
 	for _, node := range nodes.Items {
-		sizes[node.Labels[groupOfNode]]++
+		sizes[s.groupOf[node.Name]]++
 	}
 	if err := s.writeStatus(sizes); err != nil {
 		return err
@@ -100,13 +98,13 @@ func (s *scaler) grow(pod *corev1.Pod, sizes map[string]int) error {
 			continue
 		}
 		if s.failures[group.name] = s.cloud.resize(group.name, sizes[group.name]+1); s.failures[group.name] != nil {
-			return nil
+			continue
 		}
-		s.launched++
-		metav1.SetMetaDataLabel(&template.ObjectMeta, groupOfNode, group.name)
+		name := fmt.Sprint("node-", len(s.groupOf)+1)
+		s.groupOf[name] = group.name
 		// The lab's own label would contradict the cloud's.
 		metav1.SetMetaDataLabel(&template.ObjectMeta, capacityType, "")
-		return s.AddNode(s.ctx, lab.Node{Name: fmt.Sprint("node-", s.launched), CPU: "2", Labels: template.Labels, Taints: group.taints})
+		return s.AddNode(s.ctx, lab.Node{Name: name, CPU: "2", Labels: template.Labels, Taints: group.taints})
 	}
 	return client.IgnoreAlreadyExists(s.Client.Create(s.ctx, &corev1.Event{
 		ObjectMeta: named(pod.Name + ".declined"), Source: corev1.EventSource{Component: "cluster-autoscaler"}, LastTimestamp: metav1.Now(),
@@ -129,7 +127,7 @@ func (s *scaler) shrink(nodes []corev1.Node, pods []corev1.Pod, sizes map[string
 		for _, pod := range own {
 			err = errors.Join(err, s.Client.SubResource("eviction").Create(s.ctx, &pod, &policyv1.Eviction{}))
 		}
-		group := node.Labels[groupOfNode]
+		group := s.groupOf[node.Name]
 		return errors.Join(err, s.RemoveNode(s.ctx, node.Name), s.cloud.resize(group, sizes[group]-1))
 	}
 	return nil
