@@ -24,7 +24,7 @@ type poolPatch struct {
 }
 
 func (a *adviser) widenPool() *finding.Patch {
-	widening := plan.Widen(a.Cluster, a.workload, a.problem, plan.Suggested)
+	widening := plan.Widen(a.Cluster, a.problem, plan.Suggested)
 	if widening == nil {
 		return nil
 	}

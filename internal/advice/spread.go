@@ -46,8 +46,7 @@ func (a *adviser) leaveSinglePoint() *finding.Patch {
 // addSpread adds a hard spread, where the rollout that this starts has somewhere to put a pod in another domain.
 func (a *adviser) addSpread(key topology.Key) *finding.Patch {
 	w := a.workload
-	const sinceMatchLabelKeys = 27
-	if w.Deployment == nil || !a.Snapshot.AtLeast(sinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
+	if w.Deployment == nil || !a.Snapshot.AtLeast(plan.SinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
 		return nil
 	}
 	check := a.Now.Check(w.Replicas()[0].Successor())

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -106,27 +105,13 @@ func (w *Writer) cancelRemediations(ctx context.Context, report func(string)) er
 		if remediation.Status.Phase.Finished() {
 			continue
 		}
-		Finish(&remediation.Status, v1alpha1.PhaseCancelled, "undone by elbowroom cleanup", time.Now())
+		Finish(remediation, v1alpha1.PhaseCancelled, "undone by elbowroom cleanup", time.Now())
 		if err := w.client.Status().Update(ctx, remediation); err != nil {
 			return fmt.Errorf("closing Remediation %s/%s: %w", remediation.Namespace, remediation.Name, err)
 		}
 		report(fmt.Sprintf("closed Remediation %s/%s", remediation.Namespace, remediation.Name))
 	}
 	return nil
-}
-
-// Finish puts a Remediation's status into a final phase. Steps that never began are dropped.
-func Finish(status *v1alpha1.RemediationStatus, phase v1alpha1.Phase, message string, now time.Time) {
-	status.Phase, status.Outcome, status.Message, status.FinishedAt = phase, "", message, &metav1.Time{Time: now}
-	status.Steps = slices.DeleteFunc(status.Steps, func(step v1alpha1.StepStatus) bool { return step.State == v1alpha1.StepPlanned })
-	for i := range status.Steps {
-		if step := &status.Steps[i]; step.State != v1alpha1.StepDone {
-			step.State, step.Since = v1alpha1.StepUndone, status.FinishedAt
-		}
-	}
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: v1alpha1.ConditionComplete, Status: metav1.ConditionTrue, Reason: string(phase), Message: message,
-	})
 }
 
 // leftovers is what a survey of the cluster found.

@@ -162,19 +162,11 @@ func (w *Writer) ClearCost(ctx context.Context, pod v1alpha1.Reference) error {
 	})
 }
 
-// Pin sets the annotation that keeps an autoscaler off a pod, or with an empty key takes it back. One that the pod's owner has set is left alone.
+// Pin makes the change of marks.Pin, unless a repair holds the pod.
 func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
-		if p.Labels[marks.HeldBy] != "" {
-			return
-		}
-		if pinned := p.Annotations[marks.Pinned]; pinned == marks.DoNotDisrupt || pinned == marks.SafeToEvict {
-			delete(p.Annotations, pinned)
-		}
-		delete(p.Annotations, marks.Pinned)
-		if _, theirs := p.Annotations[key]; key != "" && !theirs {
-			marks.Annotate(p, key, marks.PodHolds()[key])
-			marks.Annotate(p, marks.Pinned, key)
+		if p.Labels[marks.HeldBy] == "" {
+			marks.Pin(p, key)
 		}
 	})
 }

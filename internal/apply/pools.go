@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -77,11 +78,10 @@ func (w *Writer) RemoveType(ctx context.Context, pool, name string) error {
 	})
 }
 
-// RaiseLimits raises a NodePool's limits.
-func (w *Writer) RaiseLimits(ctx context.Context, pool string, limits corev1.ResourceList) error {
+// RaiseLimits raises a NodePool's limits, to at most a percentage above its owner's.
+func (w *Writer) RaiseLimits(ctx context.Context, pool string, limits corev1.ResourceList, percent int32) error {
 	return w.editPool(ctx, pool, func(p *karpv1.NodePool, _ []*karpv1.NodeClaim) error {
-		karpenter.RaiseLimits(p, limits)
-		return unmanaged(p)
+		return errors.Join(unmanaged(p), karpenter.RaiseLimits(p, limits, percent))
 	})
 }
 
@@ -107,19 +107,26 @@ func (w *Writer) AddCompanion(ctx context.Context, source string, types []string
 		if karpenter.SourceOf(p) != source {
 			return errors.New("a pool of that name is someone else's")
 		}
+		karpenter.Grow(p, limits)
 		return karpenter.AddTypes(p, types)
 	})
 }
 
-// FollowSource copies a source's template to its companion again. The drift that this may cause is the one that the source's owner asked for.
+// FollowSource copies a source's template to its companion again, or freezes one that has no source. The drift that this may cause is the one that the source's owner asked for.
 func (w *Writer) FollowSource(ctx context.Context, companion string) error {
 	return edit(ctx, w.client, v1alpha1.Reference{Kind: karpenter.Kind, Name: companion}, func(pool *karpv1.NodePool) error {
-		var source karpv1.NodePool
-		if err := w.client.Get(ctx, client.ObjectKey{Name: karpenter.SourceOf(pool)}, &source); err != nil {
-			return err
+		name := karpenter.SourceOf(pool)
+		if name == "" {
+			return nil
 		}
-		karpenter.Follow(pool, &source)
-		return nil
+		var source karpv1.NodePool
+		err := w.client.Get(ctx, client.ObjectKey{Name: name}, &source)
+		if err == nil {
+			karpenter.Follow(pool, &source)
+		} else if apierrors.IsNotFound(err) {
+			karpenter.Freeze(pool)
+		}
+		return client.IgnoreNotFound(err)
 	})
 }
 

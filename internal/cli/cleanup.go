@@ -14,7 +14,8 @@ func (a *app) cleanupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Undo what the controller left open, once it is gone",
-		Long: `With the controller gone: undo its open moves, lift its cordons and holds, and list the capacity that it added.
+		Long: `With the controller gone: undo its open moves, and remove its cordons, holds, pins and deletion costs.
+The instance types, NodePools and limits that it added are taken back where unused, and otherwise listed.
 It covers all namespaces, and is safe to run again.
 
 Exit code 0: done. 1: declined. 2: not everything could be undone.`,
@@ -39,7 +40,7 @@ func (a *app) cleanup(ctx context.Context, yes bool) error {
 		return err
 	}
 	a.notef("warning: cleanup is for when the controller is gone. One that still runs would have its repairs undone under it.")
-	if err := a.agree(yes, fmt.Sprintf("Undo Elbowroom's open moves, cordons and holds in all namespaces of %s?", config.Host)); err != nil {
+	if err := a.agree(yes, fmt.Sprintf("Undo Elbowroom's open moves, cordons, holds and unused changes to NodePools in all namespaces of %s?", config.Host)); err != nil {
 		return err
 	}
 	if err := apply.Cleanup(ctx, c, func(line string) { a.sayf("%s", line) }); err != nil {

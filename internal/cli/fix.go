@@ -14,18 +14,15 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
+	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
-
-// maxNamePrefix leaves room for a dash and the API server's five characters in a name that fits a label.
-const maxNamePrefix = 57
 
 var repairableKinds = []string{snapshot.KindDeployment, snapshot.KindStatefulSet, snapshot.KindDaemonSet}
 
@@ -168,11 +165,7 @@ func (a *app) request(ctx context.Context, c client.Client, target v1alpha1.Refe
 	} else if open != nil {
 		return a.join(ctx, c, open, timeout)
 	}
-	prefix := strings.TrimRight(target.Name[:min(len(target.Name), maxNamePrefix)], ".-")
-	remediation := &v1alpha1.Remediation{
-		ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, GenerateName: prefix + "-"},
-		Spec:       v1alpha1.RemediationSpec{Subject: subjectOf(target)},
-	}
+	remediation := apply.NewRemediation(target)
 	// An interrupted request could leave a Remediation that nobody knows of.
 	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.pace.patience)
 	defer cancel()

@@ -176,7 +176,7 @@ func TestFixJoinsAnOpenRepairAndNeverDeletesIt(t *testing.T) {
 
 func TestFixShortensALongName(t *testing.T) {
 	h := newHarness(t)
-	start := strings.Repeat("w", maxNamePrefix-1)
+	start := strings.Repeat("w", 57-1)
 	c := fixture.New()
 	c.Nodes("a", "b")
 	c.Deployment(start+".web", fixture.In("shop"), fixture.PreferApart(topology.Node)).On("a", "a")

@@ -4,6 +4,7 @@ package collect
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -22,6 +23,13 @@ type Inventory struct {
 	AutoscalerStatus *corev1.ConfigMap
 	// Cloud is set only in a controller that has a cloud configured, and is not saved.
 	Cloud *cloud.View
+}
+
+// AddStatus keeps the first, but prefers kube-system's: anyone who may create a ConfigMap can give it that name.
+func (inv *Inventory) AddStatus(status *corev1.ConfigMap) {
+	if inv.AutoscalerStatus == nil || status.Namespace == metav1.NamespaceSystem {
+		inv.AutoscalerStatus = status
+	}
 }
 
 // Trim drops, in place, what no diagnosis reads. It first stamps a Deployment,

@@ -15,7 +15,6 @@ import (
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
 	capacity := nodepools.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
 		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
-	nodepools.Annotate(&capacity, inv.NodePools, inv.NodeClaims)
 	nodegroups.Annotate(&capacity, inv.Cloud, inv.Nodes)
 	return snapshot.New(inv.Objects, capacity)
 }

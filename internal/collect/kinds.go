@@ -88,11 +88,7 @@ var statusKind = &kind{
 		}
 		return []object{i.AutoscalerStatus}
 	},
-	add: func(i *Inventory, obj object) {
-		if i.AutoscalerStatus == nil || obj.GetNamespace() == metav1.NamespaceSystem {
-			i.AutoscalerStatus = obj.(*corev1.ConfigMap)
-		}
-	},
+	add: func(i *Inventory, obj object) { i.AddStatus(obj.(*corev1.ConfigMap)) },
 }
 
 func kindOf[T any, P interface {

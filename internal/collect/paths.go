@@ -57,7 +57,7 @@ func (s sources) readFile(path string, info fs.FileInfo) error {
 	if err := stream.CheckSize(info.Size()); err != nil {
 		return err
 	}
-	file, err := os.Open(path)
+	file, err := os.Open(path) //nolint:gosec // the user has named it
 	if err != nil {
 		return err
 	}

@@ -26,8 +26,6 @@ type Problem struct {
 	Standings []*rules.Standing
 	// Spread is the hard constraint that keeps pods Pending.
 	Spread *fit.SpreadCount
-	// Unreachable are the domains that it counts and the pods can never use.
-	Unreachable []string
 	// Offer is the node that a limit forbids.
 	Offer *snapshot.Node
 	// Largest is the most room that a node could have for a pod that is too large.

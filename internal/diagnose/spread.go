@@ -64,8 +64,6 @@ func (b *blocked) schedulersSpread(spread *fit.SpreadCount) *Problem {
 			p.because(fmt.Sprintf("%s is counted, but is %s", domain.Name, domain.Note))
 		}
 	}
-	// Every unreachable domain has to go, not only the emptiest.
-	p.Unreachable = slices.DeleteFunc(slices.Sorted(maps.Keys(spread.Counts)), func(d string) bool { return usable[d] })
 	return p
 }
 
@@ -90,10 +88,8 @@ func (b *blocked) karpentersSpread(view *fit.KarpenterSpread) *Problem {
 		evidence = []string{fmt.Sprintf("%s may launch in any %s, and Karpenter has launched nothing for the pod; no object names the one it counts",
 			poolNames(view.Unbounded), view.Key.Noun())}
 	}
-	p := b.unreachable(view.SpreadCount, named, 0, "as Karpenter sees it, ").because(evidence...).
+	return b.unreachable(view.SpreadCount, named, 0, "as Karpenter sees it, ").because(evidence...).
 		because("Karpenter counts the domains of every NodePool, even of those that the pod's nodeSelector rules out")
-	p.Unreachable = unreachable
-	return p
 }
 
 func (b *blocked) unreachable(spread *fit.SpreadCount, domains []string, least int, whose string) *Problem {

@@ -79,7 +79,7 @@ func TestANewCertificateIsTrustedBeforeItIsServed(t *testing.T) {
 	a, b := r.replica(), r.replica()
 	old := r.turn(a)
 	for range 3 {
-		if r.now = r.now.Add(59 * day); !r.turn(b).Equal(old) || !r.turn(b).Equal(old) {
+		if r.now = r.now.Add(59 * day); !r.turn(b).Equal(old) || !r.turn(b).Equal(old) { //nolint:staticcheck // a renewal shows at the second turn
 			t.Fatal("the certificate was replaced before it was due")
 		}
 		if r.now = r.now.Add(2 * day); !r.turn(a).Equal(old) || !r.turn(b).Equal(old) {

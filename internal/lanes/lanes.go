@@ -153,10 +153,11 @@ func (r Request) choose(open, taken []Lane) (Lane, []corev1.NodeSelectorRequirem
 	lane := laneOf(best, keys)
 	var requirements []corev1.NodeSelectorRequirement
 	for _, t := range tallies {
-		// Where too few values are known, an autoscaler is asked for any other.
-		if label := t.key.Labels()[0]; t.exhausted(best) && label != topology.CapacityType.Labels()[0] {
+		// Where too few values are known, an autoscaler is asked for any other. The API server refuses a pod whose list is empty.
+		label := t.key.Labels()[0]
+		if known := valuesOf(label, open); t.exhausted(best) && label != topology.CapacityType.Labels()[0] && len(known) > 0 {
 			delete(lane, label)
-			requirements = append(requirements, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpNotIn, Values: valuesOf(label, open)})
+			requirements = append(requirements, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpNotIn, Values: known})
 		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(lane)) {

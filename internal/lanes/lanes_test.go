@@ -7,6 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/fit"
@@ -35,6 +38,11 @@ func admit(t *testing.T, c *fixture.Cluster, annotation, value string, replicas 
 		}
 		if snapshot.RequiredNodeTerms(&pod.Spec) != nil {
 			t.Errorf("a needed pod got a required term: %v", pod.Spec.Affinity)
+		}
+		if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+			if _, err := nodeaffinity.NewPreferredSchedulingTerms(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution); err != nil {
+				t.Errorf("the API server would refuse the pod: %v", err)
+			}
 		}
 		taken = append(taken, lane)
 	}
@@ -91,5 +99,13 @@ func TestLanesMeetTwoKeysAtOnceWhereEveryCombinationExists(t *testing.T) {
 				t.Errorf("seed %d: %d replicas over %d of %s stand %v", seed, replicas, domains, key.Name(), counts)
 			}
 		}
+	}
+}
+
+func TestPodsStayValidWhereNodesLackTheKeysLabels(t *testing.T) {
+	for _, key := range topology.Names() {
+		c := fixture.New()
+		delete(c.Node(fixture.Node{Name: "bare-metal"}).Labels, corev1.LabelInstanceTypeStable)
+		admit(t, c, v1alpha1.AnnotationSpread, key, 4)
 	}
 }

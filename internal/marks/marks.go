@@ -134,7 +134,7 @@ func Release(object metav1.Object) {
 
 // OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold or a pin.
 func OwnersAnnotation(object metav1.Object, key string) string {
-	if object.GetAnnotations()[Pinned] == key {
+	if object.GetAnnotations()[Pinned] == key && !overwritten(object, key) {
 		return ""
 	}
 	if old, held := saved(object)[key]; held && !overwritten(object, key) {
@@ -144,6 +144,19 @@ func OwnersAnnotation(object metav1.Object, key string) string {
 		return *old
 	}
 	return object.GetAnnotations()[key]
+}
+
+// Pin sets the annotation that keeps an autoscaler off a pod, or with an empty key takes it back. One that the pod's owner has set is left alone.
+func Pin(pod metav1.Object, key string) {
+	annotations := pod.GetAnnotations()
+	if pinned := annotations[Pinned]; (pinned == DoNotDisrupt || pinned == SafeToEvict) && !overwritten(pod, pinned) {
+		delete(annotations, pinned)
+	}
+	delete(annotations, Pinned)
+	if _, theirs := annotations[key]; key != "" && !theirs {
+		Annotate(pod, key, PodHolds()[key])
+		Annotate(pod, Pinned, key)
+	}
 }
 
 // PodHolds keep autoscalers from evicting a pod, and GitOps tools from pruning one that has no controller.

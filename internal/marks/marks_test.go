@@ -36,6 +36,25 @@ func TestAHoldGivesBackWhatTheOwnerWrote(t *testing.T) {
 	}
 }
 
+func TestAPinNeitherHidesNorRemovesWhatTheOwnerWrote(t *testing.T) {
+	own := annotations{marks.DoNotDisrupt: "4h"}
+	for name, test := range map[string]struct{ before, meanwhile, after annotations }{
+		"nothing":                  {},
+		"a value from before":      {before: own, after: own},
+		"a value set over the pin": {meanwhile: own, after: own},
+	} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(test.before)}}
+		marks.Pin(pod, marks.DoNotDisrupt)
+		maps.Copy(pod.Annotations, test.meanwhile)
+		if got, want := marks.OwnersAnnotation(pod, marks.DoNotDisrupt), test.after[marks.DoNotDisrupt]; got != want || pod.Annotations[marks.DoNotDisrupt] == "" {
+			t.Errorf("%s: the owner's value reads %q in %v, want %q", name, got, pod.Annotations, want)
+		}
+		if marks.Pin(pod, ""); !maps.Equal(pod.Annotations, test.after) {
+			t.Errorf("%s: left %v, want %v", name, pod.Annotations, test.after)
+		}
+	}
+}
+
 func TestOnlyWellFormedIDsAreRepairs(t *testing.T) {
 	id := marks.IDOf("repair")
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{marks.HeldBy: "any", marks.PlaceholderFor: "", id.AvoidLabel(): "true"}}}

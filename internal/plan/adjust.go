@@ -23,7 +23,7 @@ import (
 // The minor versions of Kubernetes from which spread constraints have these fields by default.
 const (
 	sinceNodeTaintsPolicy = 26
-	sinceMatchLabelKeys   = 27
+	SinceMatchLabelKeys   = 27
 )
 
 // Adjustment gives what would help a workload's spreads if its new pods had it, or nil.
@@ -119,7 +119,7 @@ func (a *adjuster) leaveOut(view *fit.KarpenterSpread) *corev1.NodeSelectorRequi
 func (a *adjuster) perRevisionHelps(constraint *corev1.TopologySpreadConstraint) bool {
 	pod := a.check.Pod
 	w := pod.Workload
-	if w.Deployment == nil || !a.Snapshot.AtLeast(sinceMatchLabelKeys) || !fit.Selects(constraint.LabelSelector, pod.Labels) {
+	if w.Deployment == nil || !a.Snapshot.AtLeast(SinceMatchLabelKeys) || !fit.Selects(constraint.LabelSelector, pod.Labels) {
 		return false
 	}
 	for other := range a.check.CountedPods(constraint) {

@@ -51,7 +51,7 @@ func (p *planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	if len(p.Policy.Capacity.InstanceTypes) == 0 {
 		return nil, "capacity.instanceTypes is empty, so no type may be added"
 	}
-	if widening := Widen(p.Cluster, p.subject, problem, Configured); widening != nil {
+	if widening := Widen(p.Cluster, problem, Configured); widening != nil {
 		return p.widenStep(widening), ""
 	}
 	if p.Snapshot.Added >= int(p.Policy.Capacity.MaxAddedPools) {
@@ -66,7 +66,7 @@ func (p *planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	return nil, noTypeHelps
 }
 
-const noTypeHelps = "no type in capacity.instanceTypes would help that has the pool's architecture, is within the price cap and has not just failed to launch"
+const noTypeHelps = "no type in capacity.instanceTypes would help that has the pool's architecture, is within its limits and the price cap, and has not just failed to launch"
 
 func (p *planner) widenStep(w *Widening) *v1alpha1.Step {
 	step := &v1alpha1.Step{
@@ -133,7 +133,7 @@ func (p *planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string)
 	case pool.ManagedBy != "":
 		return nil, fmt.Sprintf("%s is not edited, since %s owns it", pool.Ref, pool.ManagedBy)
 	}
-	percent := int64(p.Policy.Capacity.LimitRaisePercent)
+	percent := p.Policy.Capacity.LimitRaisePercent
 	needed, limits := pool.Usage.Plus(fit.Charge(problem.Offer)), corev1.ResourceList{}
 	var raised []string
 	for _, name := range slices.Sorted(maps.Keys(pool.Limits)) {
@@ -141,7 +141,7 @@ func (p *planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string)
 			continue
 		}
 		set := snapshot.ResourcesOf(owners).Get(name)
-		if float64(needed.Get(name)) > float64(set)*float64(100+percent)/100 {
+		if !policy.WithinRaise(set, needed.Get(name), percent) {
 			return nil, fmt.Sprintf("capacity.limitRaisePercent (%d) does not let the limit of %s go from %s to %s",
 				percent, pool.Ref, snapshot.Amount(name, set), snapshot.Amount(name, needed.Get(name)))
 		}

@@ -97,11 +97,10 @@ func assignRanks(costs map[*snapshot.Pod]int64, layer []*snapshot.Pod, first int
 		}
 		return keeps
 	})
-	rank := first
-	for _, pod := range rest {
-		for rank++; taken[rank]; rank++ {
+	for rank := first + 1; len(rest) > 0; rank++ {
+		if !taken[rank] {
+			costs[rest[0]], rest = -rank, rest[1:]
 		}
-		costs[pod] = -rank
 	}
 }
 

@@ -27,16 +27,28 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	for _, s := range rules.Measure(c.Now, w, wishes) {
 		for _, pod := range carriers(s, w) {
 			node := pod.Node
-			switch {
-			case node.Pool == nil || !fit.Usable(node) || c.Snapshot.Retiring[node.Name]:
-			case node.Pool.Autoscaler == snapshot.ClusterAutoscaler && (s.Annotated() || s.Soft && repaired):
+			switch autoscaler := autoscalerOf(c.Snapshot, node); {
+			case !fit.Usable(node) || c.Snapshot.Retiring[node.Name]:
+			case autoscaler == snapshot.ClusterAutoscaler && (s.Annotated() || s.Soft && repaired):
 				pins[pod] = marks.SafeToEvict
-			case node.Pool.Autoscaler == snapshot.Karpenter && s.Annotated() && !keepsItself(pod, s):
+			case autoscaler == snapshot.Karpenter && s.Annotated() && !keepsItself(pod, s):
 				pins[pod] = marks.DoNotDisrupt
 			}
 		}
 	}
 	return pins
+}
+
+// autoscalerOf takes a node of no known pool for cluster-autoscaler's, where that runs: its status does not say which nodes are a group's.
+func autoscalerOf(s *snapshot.Snapshot, node *snapshot.Node) snapshot.Autoscaler {
+	switch {
+	case node.Pool != nil:
+		return node.Pool.Autoscaler
+	case slices.ContainsFunc(s.Pools, func(pool *snapshot.Pool) bool { return pool.Autoscaler == snapshot.ClusterAutoscaler }):
+		return snapshot.ClusterAutoscaler
+	default:
+		return ""
+	}
 }
 
 // carriers lists the replicas that a rule's standing rests on.

@@ -26,15 +26,18 @@ func TestPins(t *testing.T) {
 		second, retiring string
 		want             map[string]string
 	}{
-		"Karpenter heeds a lane":         {snapshot.Karpenter, "b", "", map[string]string{"web-1": marks.DoNotDisrupt}},
-		"cluster-autoscaler heeds none":  {snapshot.ClusterAutoscaler, "b", "", map[string]string{"web-0": marks.SafeToEvict, "web-1": marks.SafeToEvict}},
-		"a drifted node is not held":     {snapshot.Karpenter, "b", "b", nil},
-		"a clump is not worth a pin":     {snapshot.Karpenter, "a", "", nil},
-		"no autoscaler, no pin to place": {"", "b", "", nil},
+		"Karpenter heeds a lane":          {snapshot.Karpenter, "b", "", map[string]string{"web-1": marks.DoNotDisrupt}},
+		"cluster-autoscaler heeds none":   {snapshot.ClusterAutoscaler, "b", "", map[string]string{"web-0": marks.SafeToEvict, "web-1": marks.SafeToEvict}},
+		"nor on a node of no known group": {snapshot.ClusterAutoscaler, "unmatched", "", map[string]string{"web-0": marks.SafeToEvict, "web-1": marks.SafeToEvict}},
+		"Karpenter leaves other nodes":    {snapshot.Karpenter, "unmatched", "", nil},
+		"a drifted node is not held":      {snapshot.Karpenter, "b", "b", nil},
+		"a clump is not worth a pin":      {snapshot.Karpenter, "a", "", nil},
+		"no autoscaler, no pin to place":  {"", "b", "", nil},
 	} {
 		c := f.New()
 		c.Node(f.Node{Name: "a", Type: "c5.large"})
 		c.Node(f.Node{Name: "b", Type: "m5.large"})
+		c.Node(f.Node{Name: "unmatched", Type: "m5.large"})
 		if test.autoscaler != "" {
 			c.Capacity.Pools = []*snapshot.Pool{{Autoscaler: test.autoscaler, Catalogue: soldOut{}, Nodes: []string{"a", "b"}}}
 		}

@@ -21,8 +21,6 @@ type Plan struct {
 	Obstacles []string
 	// Evidence is the arithmetic behind the steps.
 	Evidence []string
-	// End is the cluster once they have been taken.
-	End *fit.State
 }
 
 // Active reports whether a step needs a Remediation. The others are standing behaviour at admission.
@@ -68,7 +66,7 @@ func For(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem
 		return problems[i]
 	}
 	if !slices.ContainsFunc(problems, Serves) {
-		return &Plan{End: c.Now}
+		return &Plan{}
 	}
 	p := newPlanner(c, w)
 	p.maxRounds = rounds
@@ -92,7 +90,6 @@ func For(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem
 			p.rebalance(problems)
 		}
 	}
-	p.plan.End = p.state
 	return &p.plan
 }
 

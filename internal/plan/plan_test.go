@@ -88,6 +88,13 @@ func TestPlans(t *testing.T) {
 			},
 			subject: "logs", steps: []string{"MovePod enough-0 a>b"},
 		},
+		"no move starts whose eviction a budget would refuse": {
+			build: func(c *f.Cluster) {
+				c.Deployment("web", apart).On("a", "a")
+				c.Budget("web", 3)
+			},
+			subject: "web", obstacle: "PodDisruptionBudget web allows no eviction",
+		},
 		"a pod slot is room too": {
 			build: func(c *f.Cluster) {
 				c.Node(f.Node{Name: "crowded", Pods: 2})

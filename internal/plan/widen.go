@@ -10,6 +10,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/providers/instancetype"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -36,7 +37,7 @@ const (
 )
 
 // Widen looks for the NodePool that ends a problem with the fewest values added, or gives nil.
-func Widen(c *diagnose.Cluster, _ *snapshot.Workload, problem *diagnose.Problem, scope Scope) *Widening {
+func Widen(c *diagnose.Cluster, problem *diagnose.Problem, scope Scope) *Widening {
 	var best *Widening
 	for _, pool := range c.Snapshot.Pools {
 		catalogue, ok := pool.Catalogue.(snapshot.Widener)
@@ -81,7 +82,7 @@ func (s *widener) inPlace(catalogue snapshot.Widener) *Widening {
 	if s.scope == Configured && s.pool.ManagedBy != "" {
 		return nil
 	}
-	found := s.widen(s.pool, catalogue)
+	found := s.widen(catalogue)
 	others := func(all []snapshot.Requirement) []snapshot.Requirement {
 		return slices.DeleteFunc(all, func(r snapshot.Requirement) bool { return strings.HasSuffix(r.Key, "/instance-type") })
 	}
@@ -91,23 +92,21 @@ func (s *widener) inPlace(catalogue snapshot.Widener) *Widening {
 	return found
 }
 
-// beside fills a companion pool, which has a limit of its own.
+// beside fills a companion pool. That gets a limit of its own, but is no way round a source's that has been reached.
 func (s *widener) beside(catalogue snapshot.Widener) *Widening {
 	companion, ok := catalogue.Companion()
 	if !ok || s.Snapshot.Added >= int(s.Policy.Capacity.MaxAddedPools) {
 		return nil
 	}
-	pool := *s.pool
-	pool.Limits = nil
-	found := s.widen(&pool, companion)
+	found := s.widen(companion)
 	if found != nil {
-		found.Pool, found.companion = s.pool, true
+		found.companion = true
 	}
 	return found
 }
 
 // widen adds one value at a time, for as long as a pod has no node that helps.
-func (s *widener) widen(pool *snapshot.Pool, catalogue snapshot.Widener) *Widening {
+func (s *widener) widen(catalogue snapshot.Widener) *Widening {
 	result := &Widening{Pool: s.pool}
 	candidates := s.candidates(catalogue)
 	state := s.Soon.Fork()
@@ -115,13 +114,13 @@ func (s *widener) widen(pool *snapshot.Pool, catalogue snapshot.Widener) *Wideni
 		if len(s.problem.Pods) > 0 && state.Land(pod, false) != nil {
 			continue
 		}
-		node := s.best(s.helpful(state, pod, pool, catalogue))
+		node := s.best(s.helpful(state, pod, s.pool, catalogue))
 		if node == nil {
 			wider := map[*snapshot.Node]string{}
 			var offers []*snapshot.Node
 			for _, value := range candidates {
 				if widened, ok := catalogue.Widen(s.key, value); ok {
-					if offer := s.best(s.helpful(state, pod, pool, widened)); offer != nil && s.sameArchitecture(offer) {
+					if offer := s.best(s.helpful(state, pod, s.pool, widened)); offer != nil && s.sameArchitecture(offer) {
 						wider[offer], offers = value, append(offers, offer)
 					}
 				}
@@ -169,42 +168,22 @@ func (s *widener) candidates(catalogue snapshot.Widener) []string {
 	var names []string
 	for _, pattern := range s.Policy.Capacity.InstanceTypes {
 		if family, wholeFamily := strings.CutSuffix(pattern, ".*"); !strings.ContainsAny(family, "*?[") && wholeFamily {
-			names = append(names, sizesOf(family)...)
+			names = append(names, instancetype.UsualSizes(family)...)
 		} else if !strings.ContainsAny(pattern, "*?[") {
 			names = append(names, pattern)
 		}
 	}
 	names = slices.Concat(names, known, slices.Sorted(maps.Keys(s.Snapshot.Prices)))
 	for _, offer := range s.pool.Catalogue.Offers(snapshot.Wish{}) {
-		names = append(names, akin(offer.Labels[s.key])...)
+		names = append(names, instancetype.Akin(offer.Labels[s.key])...)
 	}
 	restricted := len(s.Policy.Capacity.InstanceTypes) > 0 || s.scope == Configured
 	seen := map[string]bool{}
 	return slices.DeleteFunc(names, func(name string) bool {
 		repeated := seen[name]
 		seen[name] = true
-		return repeated || restricted && !s.Policy.AllowsType(name) || !s.Policy.Affords(s.Snapshot.Prices[name]) || slices.Contains(s.Policy.Setbacks.Resting, name)
+		price, sold := s.Snapshot.Prices[name]
+		return repeated || s.Snapshot.Catalogued && !sold || restricted && !s.Policy.AllowsType(name) ||
+			!s.Policy.Affords(price) || slices.Contains(s.Policy.Setbacks.Resting, name)
 	})
-}
-
-// akin lists AWS types that are sold wherever this one is: its larger sizes, and its size in the sister families.
-func akin(instanceType string) []string {
-	family, size, ok := strings.Cut(instanceType, ".")
-	if !ok || snapshot.IsUnknown(instanceType) || len(family) < 2 || !strings.Contains("cmr", family[:1]) {
-		return nil
-	}
-	types := sizesOf(family)
-	for _, class := range []string{"m", "r", "c"} {
-		types = append(types, class+family[1:]+"."+size)
-	}
-	return types
-}
-
-// sizesOf lists the sizes that nearly every AWS family has.
-func sizesOf(family string) []string {
-	var types []string
-	for _, size := range []string{"large", "xlarge", "2xlarge", "4xlarge", "12xlarge"} {
-		types = append(types, family+"."+size)
-	}
-	return types
 }

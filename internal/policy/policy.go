@@ -84,6 +84,11 @@ func (p Policy) Excludes(namespace string) bool { return matchesAny(p.ExcludedNa
 // AllowsType reports whether an instance type may be added to a pool.
 func (p Policy) AllowsType(name string) bool { return matchesAny(p.Capacity.InstanceTypes, name) }
 
+// WithinRaise reports whether a limit is at most a percentage above the one that was set.
+func WithinRaise(set, raised int64, percent int32) bool {
+	return float64(raised) <= float64(set)*(100+float64(percent))/100
+}
+
 // Affords reports whether an hourly price is within the cap. One that is not known is.
 func (p Policy) Affords(price float64) bool {
 	return p.Capacity.MaxHourlyPrice == 0 || price <= p.Capacity.MaxHourlyPrice

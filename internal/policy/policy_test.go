@@ -93,7 +93,7 @@ func TestAMistakeNamesTheAnnotationThePartAndTheForms(t *testing.T) {
 		"min-on-demand=120%":        {`"120%"`, "percentage"},
 		"allow-downtime=yes":        {`"yes"`, `"true" or "false"`},
 		"ignore=SpotConcentration;": {`"SpotConcentration;"`, "ReplicasClumped"},
-		"spred=zone":                {"elbowroom.dev/spred", "no such annotation"},
+		"spred=zone":                {"elbowroom.dev/spred", "no such annotation"}, //nolint:misspell // on purpose
 	} {
 		_, _, wishes := read(t, "", "Deployment", "", written, "")
 		for _, part := range want {
@@ -105,7 +105,7 @@ func TestAMistakeNamesTheAnnotationThePartAndTheForms(t *testing.T) {
 }
 
 func TestAShareRoundsUp(t *testing.T) {
-	for written, want := range map[string]int{"25%": 2, " 1 ,": 1, "9": 5, "0%": 0} {
+	for written, want := range map[string]int{"25%": 2, " 1 ,": 1, "9": 5, "0%": 0} { //nolint:gocritic // the spaces are the point
 		if _, _, wishes := read(t, "", "Deployment", "", "min-on-demand="+written, ""); wishes.MinOnDemand.Of(5) != want {
 			t.Errorf("%q of 5: got %d, want %d", written, wishes.MinOnDemand.Of(5), want)
 		}

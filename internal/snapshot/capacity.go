@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,22 +28,23 @@ type Capacity struct {
 	Signals map[types.UID]Signal
 	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade.
 	Retiring map[string]bool
-	// Prices holds the lowest hourly spot price of each type that is on sale; zero where it is not known.
+	// Prices holds the highest hourly price seen for each type that is on sale, which from a cloud is a spot price; zero where it is not known.
 	Prices map[string]float64
+	// Catalogued means that Prices has every type that is on sale.
+	Catalogued bool
 	// Clonable are the node groups that may be cloned. Their catalogues offer each spot pool that has no clone yet.
 	Clonable []*Pool
 	// Added counts the pools and groups that Elbowroom owns, working or not.
 	Added int
 }
 
-// Merge joins the pools and signals that two providers know.
+// Merge adds the pools and signals that another provider knows.
 func (c Capacity) Merge(other Capacity) Capacity {
-	merged := Capacity{Signals: map[types.UID]Signal{}}
-	for _, part := range []Capacity{c, other} {
-		merged.Pools = append(merged.Pools, part.Pools...)
-		maps.Copy(merged.Signals, part.Signals)
-	}
-	return merged
+	signals := map[types.UID]Signal{}
+	maps.Copy(signals, c.Signals)
+	maps.Copy(signals, other.Signals)
+	c.Pools, c.Signals = slices.Concat(c.Pools, other.Pools), signals
+	return c
 }
 
 // Pool is a Karpenter NodePool or a cluster-autoscaler node group.

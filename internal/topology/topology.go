@@ -132,6 +132,12 @@ func (k Key) Labels() []string {
 	}
 }
 
+// IsZoneAlias reports whether a label is a copy of the zone: the old one, or a CSI driver's.
+func IsZoneAlias(label string) bool {
+	return label == corev1.LabelFailureDomainBetaZone ||
+		label != corev1.LabelTopologyZone && strings.HasPrefix(label, "topology.") && strings.HasSuffix(label, "/zone")
+}
+
 // IsSpot reports whether a node with these labels can be reclaimed by its cloud.
 func IsSpot(labels map[string]string) bool {
 	for _, key := range capacityLabels {

@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -110,10 +111,22 @@ func TestLinksLeadSomewhereAndTheReadmeListsEveryPage(t *testing.T) {
 		if strings.HasPrefix(page, "docs") && !strings.Contains(readme, "("+page+")") {
 			t.Errorf("the README does not link to %s", page)
 		}
-		for _, target := range matches(`\]\(([^)#:]+)[)#]`, read(t, page)) {
-			if _, err := os.Stat(filepath.Join(root, filepath.Dir(page), target)); err != nil {
+		for _, link := range matches(`\]\(([^):]+)\)`, read(t, page)) {
+			file, anchor, _ := strings.Cut(link, "#")
+			target := filepath.Join(filepath.Dir(page), cmp.Or(file, filepath.Base(page)))
+			if _, err := os.Stat(filepath.Join(root, target)); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(read(t, target)), anchor) {
+				t.Errorf("%s: there is no heading for %s", page, link)
 			}
 		}
 	}
+}
+
+func anchors(page string) []string {
+	headings := matches(`(?m)^#+ (.+)$`, strings.ToLower(page))
+	for i, heading := range headings {
+		headings[i] = strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(heading, ""), " ", "-")
+	}
+	return headings
 }

@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
@@ -124,4 +126,23 @@ func TestWithNothingWrongOnlyTheLeaseIsWritten(t *testing.T) {
 	if since := after[len(before):]; len(since) == 0 || slices.ContainsFunc(since, func(write lab.Write) bool { return write.Resource != "leases" }) {
 		t.Errorf("the writes should be renewals of the lease, and are %q", since)
 	}
+}
+
+func TestARemediationIsPrunedOnceItIsOld(t *testing.T) {
+	w := newWorld(t, lab.Options{})
+	w.startController(modeAnnotated)
+	for _, name := range []string{"old", "recent"} {
+		w.create(apply.NewRemediation(v1alpha1.Reference{Kind: "Deployment", Namespace: namespace, Name: name}))
+	}
+	w.idle()
+	for _, r := range w.remediations() {
+		if r.Spec.Subject.Name == "old" {
+			r.Status.FinishedAt.Time = time.Now().Add(-history.Retention)
+			w.must(w.Client.Status().Update(w.ctx, &r))
+		}
+	}
+	w.until("only the recent one to be left", func() bool {
+		left := w.remediations()
+		return len(left) == 1 && left[0].Spec.Subject.Name == "recent"
+	})
 }

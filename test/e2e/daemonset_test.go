@@ -172,6 +172,18 @@ func TestPriorityIsGrantedOnlyWhereItShouldBe(t *testing.T) {
 	hasClass("classless", "")
 }
 
+func TestTheGrantedClassPreemptsWhereThatIsConfigured(t *testing.T) {
+	w := newWorld(t, lab.Options{})
+	w.addNodes("worker-1")
+	w.create(deployment("web", 1, fixture.CPU("3900m")))
+	web := w.ready("web", 1)
+	w.startController(modeAnnotated + "daemonSets: {namespaces: [default], preempt: true}\n")
+	w.create(daemonSet("logs", fixture.CPU("500m")))
+
+	w.ready("logs", 1)
+	w.expect("pods preempted", web.Removed(), 1)
+}
+
 func TestADaemonSetAddedToTwentyFullNodesRunsOnAll(t *testing.T) {
 	w := newWorld(t, lab.Options{Karpenter: true, PodStartDelay: 500 * time.Millisecond, PodStopDelay: 500 * time.Millisecond})
 	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m5.large"}}))

@@ -73,17 +73,31 @@ func TestTwoTypesOutlastScalingAndAReclaim(t *testing.T) {
 	w.expect("fewest Ready since", web.FewestReady(), 1)
 }
 
-func TestAChangeToThePoolsTemplateStillReplacesEveryNode(t *testing.T) {
+// withAPin adds a budget to onTwoTypes, and waits for the pin that a replacement of the nodes has to get past.
+func withAPin(t *testing.T) *world {
+	t.Helper()
 	w, _, _ := onTwoTypes(t)
 	w.create(budget("web", 1))
 	w.until("the replica from before the controller to be pinned", func() bool {
 		return slices.ContainsFunc(w.podsOf("web"), func(pod corev1.Pod) bool { return pod.Annotations[marks.Pinned] != "" })
 	})
+	return w
+}
+
+func TestAChangeToThePoolsTemplateStillReplacesEveryNode(t *testing.T) {
+	w := withAPin(t)
 	pool := w.nodePool("default")
 	w.update(pool, func() { pool.Spec.Template.Labels = map[string]string{"image": "new"} })
 	w.until("every node to be replaced", func() bool {
 		return len(w.nodesLabelled("image", "new")) == len(w.nodesLabelled(karpv1.NodePoolLabelKey, "default"))
 	})
+	w.stands("web", instanceType, 1, 1)
+}
+
+// Karpenter expires a node by deleting its NodeClaim, and drains it only of pods that are not pinned.
+func TestAnExpiredNodeIsStillReplaced(t *testing.T) {
+	w := withAPin(t)
+	w.kubectl("delete", "nodeclaims", "--all", "--timeout", patience.String())
 	w.stands("web", instanceType, 1, 1)
 }
 

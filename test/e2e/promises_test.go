@@ -67,11 +67,6 @@ func (m *monitor) around(fault lab.Interceptor) lab.Interceptor {
 	}
 }
 
-func noFault(_ lab.Write, _ []byte, send func() int) int {
-	send()
-	return 0
-}
-
 func (m *monitor) note(write lab.Write, body []byte, accepted bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -16,16 +16,12 @@ import (
 	karpenterv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-// Node describes a node that no autoscaler owns. Only Name is required.
+// Node describes a node that no autoscaler owns, with 16Gi and 110 pod slots. Only Name is required.
 type Node struct {
 	Name         string
 	Zone         string // Default: zone-a.
 	InstanceType string // Default: m5.xlarge. Only a label: it sets no size.
 	CPU          string // Default: 4. All of it is allocatable.
-	Memory       string // Default: 16Gi.
-	Pods         int    // Default: 110.
-	// Resources are further ones, such as GPUs.
-	Resources corev1.ResourceList
 	// Spot sets karpenter.sh/capacity-type to spot, not on-demand.
 	Spot bool
 	// Labels are added to the well-known ones, and override them.
@@ -67,16 +63,7 @@ func (n Node) object() (*corev1.Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("CPU %q: %w", n.CPU, err)
 	}
-	memory, err := resource.ParseQuantity(cmp.Or(n.Memory, "16Gi"))
-	if err != nil {
-		return nil, fmt.Errorf("memory %q: %w", n.Memory, err)
-	}
-	resources := corev1.ResourceList{
-		corev1.ResourceCPU:    cpu,
-		corev1.ResourceMemory: memory,
-		corev1.ResourcePods:   *resource.NewQuantity(int64(cmp.Or(n.Pods, 110)), resource.DecimalSI),
-	}
-	maps.Copy(resources, n.Resources)
+	resources := corev1.ResourceList{corev1.ResourceCPU: cpu, corev1.ResourceMemory: resource.MustParse("16Gi"), corev1.ResourcePods: resource.MustParse("110")}
 
 	labels := map[string]string{
 		corev1.LabelHostname:             n.Name,

@@ -4,7 +4,7 @@ config:
   daemonSets:
     namespaces: [kube-system, monitoring]
   capacity:
-    # Whole names: a glob needs the list of types from capacity.aws, and so credentials.
+    # Whole names: without capacity.aws, a glob finds only the types seen, their kin and the usual sizes.
     instanceTypes: [m6i.xlarge, m6a.xlarge, m7i.xlarge, m6i.2xlarge]
     limitRaisePercent: 10
 

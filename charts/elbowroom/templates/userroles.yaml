@@ -18,5 +18,5 @@ metadata:
   labels:
     {{- include "elbowroom.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [elbowroom.dev], resources: [remediations], verbs: [get, list, watch, create]}
+  - {apiGroups: [elbowroom.dev], resources: [remediations], verbs: [get, list, watch, create, delete]}
 {{- end }}

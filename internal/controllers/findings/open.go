@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -31,15 +28,8 @@ func (l *Loop) open(ctx context.Context, c *diagnose.Cluster, due, judged []*sna
 		return err
 	}
 	for _, w := range l.startable(c, due, past) {
-		const longestName = 57 // what the API server keeps of a generateName, less the dash
-		remediation := &v1alpha1.Remediation{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace:    w.Namespace,
-				GenerateName: strings.TrimRight(w.Name[:min(len(w.Name), longestName)], ".-") + "-",
-				Labels:       map[string]string{history.LabelOrigin: "controller"},
-			},
-			Spec: v1alpha1.RemediationSpec{Subject: v1alpha1.Subject{Kind: w.Kind, Name: w.Name}},
-		}
+		remediation := apply.NewRemediation(w.Reference)
+		remediation.Labels = map[string]string{history.LabelOrigin: "controller"}
 		if createErr := l.Live.Create(ctx, remediation); createErr != nil {
 			err = errors.Join(err, fmt.Errorf("opening a repair of %s in %s: %w", w, w.Namespace, createErr))
 		}

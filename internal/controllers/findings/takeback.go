@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
@@ -35,18 +33,19 @@ func (l *Loop) takeBack(ctx context.Context, inventory *collect.Inventory, past 
 	before, idle := l.idle, idleness{}
 	l.idle = idle
 	expired := func(what string, unused bool) bool {
-		if !unused || adding {
+		if !unused {
 			return false
 		}
 		if idle[what] = before[what]; idle[what].IsZero() {
 			idle[what] = inventory.Now
 		}
-		return inventory.Now.Sub(idle[what]) >= l.Policy.Capacity.UnusedTime.Duration
+		return !adding && inventory.Now.Sub(idle[what]) >= l.Policy.Capacity.UnusedTime.Duration
 	}
 	writer := apply.New(l.Live)
 	for _, pool := range inventory.NodePools {
 		for _, name := range karpenter.AddedTypes(pool) {
-			if expired(pool.Name+"/"+name, !karpenter.Uses(pool, name, inventory.NodeClaims)) {
+			// A launch puts the removal off. It does not start the wait again, which on a busy pool would never end.
+			if expired(pool.Name+"/"+name, !karpenter.Runs(pool, name, inventory.NodeClaims)) && !karpenter.Uses(pool, name, inventory.NodeClaims) {
 				log.FromContext(ctx).Info("taking back an unused instance type", "NodePool", pool.Name, "type", name)
 				err = errors.Join(err, writer.RemoveType(ctx, pool.Name, name))
 			}
@@ -54,7 +53,7 @@ func (l *Loop) takeBack(ctx context.Context, inventory *collect.Inventory, past 
 		if karpenter.HasRaisedLimits(pool) && expired(pool.Name, karpenter.WithinOwnersLimits(pool)) {
 			err = errors.Join(err, writer.RestoreLimits(ctx, pool.Name))
 		}
-		if lags(pool, inventory.NodePools) {
+		if karpenter.Lags(pool, inventory.NodePools) {
 			err = errors.Join(err, writer.FollowSource(ctx, pool.Name))
 		}
 	}
@@ -66,17 +65,4 @@ func (l *Loop) takeBack(ctx context.Context, inventory *collect.Inventory, past 
 		}
 	}
 	return len(idle) > 0, err
-}
-
-// lags reports whether a companion's source has changed since it was copied.
-func lags(companion *karpv1.NodePool, pools []*karpv1.NodePool) bool {
-	i := slices.IndexFunc(pools, func(pool *karpv1.NodePool) bool { return pool.Name == karpenter.SourceOf(companion) })
-	if i < 0 {
-		return false
-	}
-	// The cache lacks the templates' foreign annotations, but Karpenter's hashes cover them.
-	followed := companion.DeepCopy()
-	karpenter.Follow(followed, pools[i])
-	source, own := pools[i].Annotations[karpv1.NodePoolHashAnnotationKey], companion.Annotations[karpv1.NodePoolHashAnnotationKey]
-	return !equality.Semantic.DeepEqual(followed.Spec, companion.Spec) || source != "" && own != "" && source != own
 }

@@ -54,7 +54,7 @@ func (r *run) editPool(ctx context.Context, step *v1alpha1.StepStatus) (string, 
 	case v1alpha1.ActionAddNodePool:
 		name, err = karpenter.CompanionName(name), r.writer.AddCompanion(ctx, name, added.InstanceTypes, added.Limits)
 	case v1alpha1.ActionRaiseLimit:
-		err = r.writer.RaiseLimits(ctx, name, added.Limits)
+		err = r.writer.RaiseLimits(ctx, name, added.Limits, r.Policy.Capacity.LimitRaisePercent)
 	default:
 		err = r.writer.AddTypes(ctx, name, added.InstanceTypes)
 	}

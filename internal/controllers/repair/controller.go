@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -168,14 +167,7 @@ func (r *run) advance(ctx context.Context) error {
 
 func (r *run) record(ctx context.Context) error {
 	r.status.Message = events.Clip(r.status.Message)
-	condition := metav1.Condition{
-		Type: v1alpha1.ConditionComplete, Status: metav1.ConditionFalse, Reason: string(r.status.Phase),
-		Message: r.status.Message, ObservedGeneration: r.remediation.Generation,
-	}
-	if r.status.Phase.Finished() {
-		condition.Status = metav1.ConditionTrue
-	}
-	meta.SetStatusCondition(&r.status.Conditions, condition)
+	apply.SetComplete(r.remediation)
 	if err := r.Live.Status().Update(ctx, r.remediation); err != nil {
 		return fmt.Errorf("recording progress: %w", err)
 	}
@@ -220,7 +212,7 @@ func (r *run) undo(ctx context.Context) error {
 }
 
 func (r *run) finish(phase v1alpha1.Phase, message string) {
-	apply.Finish(r.status, phase, message, r.now)
+	apply.Finish(r.remediation, phase, message, r.now)
 	r.announcements = append(r.announcements, func() { r.Events.Finished(r.subject(), phase, message) })
 }
 

@@ -26,6 +26,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -63,14 +64,14 @@ func (v *View) Poke() {
 // CacheOptions are what the manager's cache needs for a View: trimmed objects, and no ConfigMap but one.
 func CacheOptions() cache.Options {
 	return cache.Options{
-		DefaultTransform: trim,
+		DefaultTransform: trimmed,
 		ByObject: map[client.Object]cache.ByObject{
-			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", "cluster-autoscaler-status")},
+			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", trim.AutoscalerStatusName)},
 		},
 	}
 }
 
-func trim(object any) (any, error) {
+func trimmed(object any) (any, error) {
 	if typed, ok := object.(runtime.Object); ok {
 		collect.Trim(typed)
 	}
@@ -143,10 +144,10 @@ func (v *View) watchBuiltIns(ctx context.Context) error {
 		{shared, &corev1.ConfigMap{}, addStatus},
 	}
 	// Of all events, only the autoscalers' are read. A field selector takes one value, so each has a cache of its own.
-	for _, autoscaler := range []string{"karpenter", "cluster-autoscaler"} {
+	for _, autoscaler := range trim.EventSources {
 		events, err := cache.New(v.manager.GetConfig(), cache.Options{
 			Scheme: v.manager.GetScheme(), Mapper: v.manager.GetRESTMapper(), HTTPClient: v.manager.GetHTTPClient(),
-			DefaultTransform: trim, DefaultFieldSelector: fields.OneTermEqualSelector("source", autoscaler),
+			DefaultTransform: trimmed, DefaultFieldSelector: fields.OneTermEqualSelector("source", autoscaler),
 		})
 		if err != nil {
 			return err
@@ -218,7 +219,6 @@ func from[T client.Object](c cache.Cache, object T, field func(*collect.Inventor
 	}}
 }
 
-// addStatus prefers kube-system's, since anyone who may create a ConfigMap can give it that name.
 func addStatus(inventory *collect.Inventory, items []any) {
 	var all []*corev1.ConfigMap
 	for _, item := range items {
@@ -227,9 +227,7 @@ func addStatus(inventory *collect.Inventory, items []any) {
 		}
 	}
 	for _, status := range snapshot.Sorted(all) {
-		if inventory.AutoscalerStatus == nil || status.Namespace == "kube-system" {
-			inventory.AutoscalerStatus = status
-		}
+		inventory.AddStatus(status)
 	}
 }
 

@@ -43,7 +43,7 @@ func (p *provider) remove(ctx context.Context, name string) error {
 	return err
 }
 
-// checkRoleSurvives guards self-managed nodes. With the last node group that has a role, EKS
+// checkRoleSurvives guards self-managed nodes and Karpenter's. With the last node group that has a role, EKS
 // takes the role out of aws-auth, and any other nodes that have it are cut off from the cluster.
 func (p *provider) checkRoleSurvives(ctx context.Context, c *clone) error {
 	names, err := p.nodegroupNames(ctx)
@@ -63,15 +63,5 @@ func (p *provider) checkRoleSurvives(ctx context.Context, c *clone) error {
 			return nil
 		}
 	}
-	members, err := p.filterScalingGroups(ctx, "tag-key", clusterTagPrefix+p.cluster)
-	if err != nil {
-		return err
-	}
-	for i := range members {
-		if tagsOf(&members[i])[managedTag] == "" {
-			return unsupported("%s is the last node group with the role %s, and deleting it would cut off the self-managed group %s if that has the same role; check, and delete it by hand",
-				c.name, role, sdk.ToString(members[i].AutoScalingGroupName))
-		}
-	}
-	return nil
+	return unsupported("%s is the last node group with the role %s, and deleting it would cut off any other nodes that have the role; check, and delete it by hand", c.name, role)
 }

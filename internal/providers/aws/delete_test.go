@@ -68,14 +68,13 @@ func TestAManagedClonesAutoScalingGroupIsNotDeletedDirectly(t *testing.T) {
 	fails(t, w.provider.Delete(t.Context(), w.ensure(wanted, cloud.Ready).AutoscalerName), cloud.Unsupported, "does not own")
 }
 
-func TestTheLastGroupOfARoleStaysWhileSelfManagedNodesMayNeedIt(t *testing.T) {
+func TestTheLastGroupOfARoleStaysSinceOtherNodesMayNeedIt(t *testing.T) {
 	w := newWorld(t, managed())
 	name := w.ensure(wanted, cloud.Ready).Name
 	w.Remove("workers")
 	w.AddSource(awsfake.Source{Name: "new", Role: "other"})
-	w.AddSource(awsfake.Source{Name: "legacy", SelfManaged: true})
-	fails(t, w.provider.Delete(t.Context(), name), cloud.Unsupported, "legacy")
-	w.Remove("legacy")
+	fails(t, w.provider.Delete(t.Context(), name), cloud.Unsupported, "the last node group with the role")
+	w.AddSource(awsfake.Source{Name: "workers"})
 	must(t, w.provider.Delete(t.Context(), name))
 	equal(t, "groups", len(w.made()), 0)
 }

@@ -24,10 +24,10 @@ var effects = map[ekstypes.TaintEffect]corev1.TaintEffect{
 	ekstypes.TaintEffectPreferNoSchedule: corev1.TaintEffectPreferNoSchedule,
 }
 
-// namesPool reports whether a label tells the type or the zone.
+// namesPool reports whether a label tells the type, the zone or the zone's ID.
 func namesPool(key string) bool {
-	return key == corev1.LabelInstanceTypeStable || key == corev1.LabelInstanceType || key == corev1.LabelFailureDomainBetaZone ||
-		strings.HasPrefix(key, "topology.") && (strings.HasSuffix(key, "/zone") || strings.HasSuffix(key, "/zone-id"))
+	return key == corev1.LabelInstanceTypeStable || key == corev1.LabelInstanceType || key == corev1.LabelTopologyZone ||
+		topology.IsZoneAlias(strings.TrimSuffix(key, "-id"))
 }
 
 func namesCapacityType(key string) bool {

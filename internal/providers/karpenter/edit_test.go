@@ -1,6 +1,7 @@
 package karpenter_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,8 @@ func poolOf(requirements ...requirement) *karpv1.NodePool {
 	pool.Spec.Template.Spec.Requirements = requirements
 	return pool
 }
+
+var underHelm = map[string]string{"app.kubernetes.io/managed-by": "Helm"}
 
 func cpus(amount string) corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
@@ -59,12 +62,11 @@ func TestOnlyWhatWasAddedIsTakenBack(t *testing.T) {
 	pool := poolOf(in(corev1.LabelInstanceTypeStable, "m5.large", "r5.large"))
 	pool.Spec.Limits = karpv1.Limits(cpus("4"))
 	before := pool.DeepCopy()
-	if err := karpenter.AddTypes(pool, []string{"r5.large", "c5.large"}); err != nil {
+	err := errors.Join(karpenter.AddTypes(pool, []string{"r5.large", "c5.large"}), karpenter.RaiseLimits(pool, cpus("6"), 100), karpenter.RaiseLimits(pool, cpus("8"), 100))
+	if err != nil {
 		t.Fatal(err)
 	}
-	karpenter.RaiseLimits(pool, cpus("6"))
-	karpenter.RaiseLimits(pool, cpus("8"))
-	lowered := pool.DeepCopy()
+	lowered, adopted := pool.DeepCopy(), pool.DeepCopy()
 
 	karpenter.RemoveType(pool, "r5.large")
 	karpenter.RemoveType(pool, "c5.large")
@@ -74,16 +76,24 @@ func TestOnlyWhatWasAddedIsTakenBack(t *testing.T) {
 	}
 
 	lowered.Spec.Limits = karpv1.Limits(cpus("2"))
+	if karpenter.RaiseLimits(lowered, cpus("8"), 100) == nil {
+		t.Error("a limit that its owner set to 2 was raised to 8")
+	}
 	karpenter.RestoreLimits(lowered)
 	if got := lowered.Spec.Limits[corev1.ResourceCPU]; got.Value() != 2 {
 		t.Errorf("a limit that its owner set to 2 is %s", &got)
+	}
+
+	adopted.Labels = underHelm
+	if len(karpenter.AddedTypes(adopted)) > 0 || karpenter.HasRaisedLimits(adopted) {
+		t.Error("a pool that Helm has adopted would be changed back")
 	}
 }
 
 func TestACompanionKeepsAllButTheChoiceOfTypes(t *testing.T) {
 	excluded := requirement{Key: "karpenter.k8s.aws/instance-size", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"metal"}}
 	source := poolOf(in("karpenter.k8s.aws/instance-family", "m5"), in(corev1.LabelArchStable, "amd64"), excluded)
-	source.Name, source.Labels = strings.Repeat("a", 63), map[string]string{"app.kubernetes.io/managed-by": "Helm"}
+	source.Name, source.Labels = strings.Repeat("a", 63), underHelm
 	companion := karpenter.NewCompanion(source, []string{"c5.large"}, cpus("20"))
 
 	want := []requirement{in(corev1.LabelArchStable, "amd64"), excluded, in(corev1.LabelInstanceTypeStable, "c5.large")}
@@ -96,5 +106,22 @@ func TestACompanionKeepsAllButTheChoiceOfTypes(t *testing.T) {
 	companion.Name = "copied"
 	if karpenter.SourceOf(companion) != "" {
 		t.Error("a user's copy of a companion is taken for Elbowroom's own")
+	}
+}
+
+func TestACompanionLaunchesNothingWhileItsSourceIsGone(t *testing.T) {
+	source := poolOf()
+	companion := karpenter.NewCompanion(source, []string{"c5.large"}, cpus("20"))
+	before, with := companion.DeepCopy(), []*karpv1.NodePool{source}
+	if karpenter.Lags(companion, with) || karpenter.Lags(source, nil) || !karpenter.Lags(companion, nil) {
+		t.Error("only a companion without its source has to change")
+	}
+	karpenter.Freeze(companion)
+	karpenter.Freeze(companion)
+	if limit, limited := companion.Spec.Limits[corev1.ResourceCPU]; !limited || !limit.IsZero() || karpenter.Lags(companion, nil) || !karpenter.Lags(companion, with) {
+		t.Errorf("frozen, its limits are %v", companion.Spec.Limits)
+	}
+	if karpenter.Follow(companion, source); !equality.Semantic.DeepEqual(companion, before) {
+		t.Errorf("with its source back it is %+v, and was %+v", companion, before)
 	}
 }

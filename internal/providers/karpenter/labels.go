@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // followsType reports whether a label's value is decided by the instance type.
@@ -22,18 +24,12 @@ func cloudSets(key string) bool {
 	case "karpenter.k8s.aws", "topology.k8s.aws", "eks.amazonaws.com", "karpenter.azure.com", "kubernetes.azure.com", "karpenter.kwok.sh":
 		return true
 	default:
-		return karpv1.WellKnownLabels.Has(key) || karpv1.NormalizedLabels[key] != "" || isZoneAlias(key)
+		return karpv1.WellKnownLabels.Has(key) || karpv1.NormalizedLabels[key] != "" || topology.IsZoneAlias(key)
 	}
 }
 
-// isZoneAlias reports whether a label is a CSI driver's copy of the zone.
-func isZoneAlias(key string) bool {
-	return key == corev1.LabelFailureDomainBetaZone ||
-		key != corev1.LabelTopologyZone && strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone")
-}
-
 func canonical(key string) string {
-	if isZoneAlias(key) {
+	if topology.IsZoneAlias(key) {
 		return corev1.LabelTopologyZone
 	}
 	if normal := karpv1.NormalizedLabels[key]; normal != "" {

@@ -20,7 +20,7 @@ const Kind = "NodePool"
 
 // Describe tells what Karpenter could launch, what it is launching, and what it has said about pods.
 func Describe(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*karpv1.NodeClaim) snapshot.Capacity {
-	capacity := snapshot.Capacity{Signals: signals(objects.Events)}
+	capacity := snapshot.Capacity{Signals: signals(objects.Events), Retiring: retiring(claims)}
 	if len(pools) == 0 {
 		return capacity
 	}
@@ -34,6 +34,9 @@ func Describe(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*kar
 	}
 	delete(joined, "")
 	for _, nodePool := range pools {
+		if SourceOf(nodePool) != "" {
+			capacity.Added++
+		}
 		// A static pool keeps its size whatever is Pending.
 		if nodePool.Spec.Replicas != nil {
 			continue
@@ -59,7 +62,7 @@ func describe(nodePool *karpv1.NodePool, known *knowledge) *snapshot.Pool {
 		StartupTaints: nodePool.Spec.Template.Spec.StartupTaints,
 		Limits:        corev1.ResourceList(nodePool.Spec.Limits),
 		Usage:         snapshot.ResourcesOf(nodePool.Status.Resources),
-		ManagedBy:     manager(&nodePool.ObjectMeta),
+		ManagedBy:     ManagedBy(nodePool),
 	}
 	for _, condition := range nodePool.Status.Conditions {
 		if condition.Type == "Ready" && condition.Status == metav1.ConditionFalse {
@@ -99,8 +102,9 @@ func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bo
 	}
 }
 
-// manager names the tool that owns an object and would revert an edit.
-func manager(meta *metav1.ObjectMeta) string {
+// ManagedBy names the tool that would revert an edit of the pool, or is empty.
+func ManagedBy(pool *karpv1.NodePool) string {
+	meta := &pool.ObjectMeta
 	has := func(prefix string) bool {
 		for _, entries := range []map[string]string{meta.Labels, meta.Annotations} {
 			for key := range entries {

@@ -41,7 +41,7 @@ func (c *catalogue) types(named []string) (names []string, open bool) {
 	}
 	for _, family := range families {
 		for _, size := range sizes {
-			if _, real := instancetype.Parse(family + "." + size); real {
+			if _, known := instancetype.Parse(family + "." + size); known {
 				all.Insert(family + "." + size)
 			} else {
 				open = true

@@ -9,6 +9,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // mostVariants bounds the offers of one type for a pod that names very many label values.
@@ -18,7 +19,7 @@ const mostVariants = 256
 func (c *catalogue) variants(s shape, keys []string, wish snapshot.Wish) []map[string]string {
 	variants := []map[string]string{maps.Clone(s.labels)}
 	for _, key := range keys {
-		if _, fixed := s.labels[key]; fixed || isZoneAlias(key) || karpv1.NormalizedLabels[key] != "" {
+		if _, fixed := s.labels[key]; fixed || topology.IsZoneAlias(key) || karpv1.NormalizedLabels[key] != "" {
 			continue
 		}
 		named, matters := wish.Labels[key]

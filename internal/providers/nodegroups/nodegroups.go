@@ -15,6 +15,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/providers/clusterautoscaler"
 	"github.com/elbowroom/elbowroom/internal/providers/instancetype"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // priceLabel is a convention of eks-node-viewer's, and all that tells a price without cloud credentials.
@@ -23,11 +24,8 @@ const priceLabel = "eks-node-viewer/instance-price"
 // Annotate adds to what the autoscalers' providers know. The view may be nil.
 func Annotate(capacity *snapshot.Capacity, view *cloud.View, nodes []*corev1.Node) {
 	capacity.Prices = map[string]float64{}
-	note := func(name string, price float64) {
-		if known := capacity.Prices[name]; known == 0 || price > 0 && price < known {
-			capacity.Prices[name] = price
-		}
-	}
+	// A NodePool may launch a type in any of its zones, so the dearest has to be within the cap.
+	note := func(name string, price float64) { capacity.Prices[name] = max(capacity.Prices[name], price) }
 	for _, node := range nodes {
 		if price, err := strconv.ParseFloat(node.Labels[priceLabel], 64); err == nil && price > 0 {
 			note(node.Labels[corev1.LabelInstanceTypeStable], price)
@@ -43,6 +41,7 @@ func Annotate(capacity *snapshot.Capacity, view *cloud.View, nodes []*corev1.Nod
 		}
 	}
 	capacity.Added += len(view.Groups)
+	capacity.Catalogued = len(view.InstanceTypes) > 0
 	for _, group := range view.Groups {
 		if pool := PoolOf(capacity.Pools, group); pool != nil {
 			describeOwned(pool, group, view)
@@ -117,8 +116,7 @@ func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offerin
 	maps.Copy(labels, template.Labels)
 	labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelTopologyZone], labels[corev1.LabelArchStable] = t.Name, offering.Zone, t.Architecture
 	for key := range wish.Labels {
-		// A CSI driver copies the zone to a label of its own.
-		if strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone") {
+		if topology.IsZoneAlias(key) {
 			labels[key] = offering.Zone
 		}
 	}
