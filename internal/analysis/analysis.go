@@ -3,7 +3,9 @@ package analysis
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/advice"
@@ -19,17 +21,25 @@ import (
 // Findings reports on the workloads that include accepts, or on all if that is nil, worst first.
 func Findings(s *snapshot.Snapshot, p policy.Policy, include func(v1alpha1.Reference) bool) []finding.Finding {
 	c := diagnose.New(s, p)
-	findings := []finding.Finding{}
-	for _, w := range s.Workloads {
+	// Each workload is judged by itself, and only reads the cluster.
+	found := make([][]finding.Finding, len(s.Workloads))
+	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var judging sync.WaitGroup
+	for i, w := range s.Workloads {
 		if include != nil && !include(w.Reference) {
 			continue
 		}
-		verdict := Judge(c, w, plan.AllRounds)
-		for _, problem := range verdict.Problems {
-			problem.Patches = advice.Patches(c, w, problem)
-			findings = append(findings, problem.Finding)
-		}
+		slots <- struct{}{}
+		judging.Go(func() {
+			for _, problem := range Judge(c, w, plan.AllRounds).Problems {
+				problem.Patches = advice.Patches(c, w, problem)
+				found[i] = append(found[i], problem.Finding)
+			}
+			<-slots
+		})
 	}
+	judging.Wait()
+	findings := append([]finding.Finding{}, slices.Concat(found...)...)
 	Sort(findings)
 	return findings
 }

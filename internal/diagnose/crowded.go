@@ -16,30 +16,29 @@ import (
 func (b *blocked) crowded() *Problem {
 	w := b.check.Pod.Workload
 	nodes := slices.DeleteFunc(slices.Clone(b.eligible), func(node *snapshot.Node) bool { return !b.largeEnough(node) })
-	var blocker *fit.Obstacle
+	var blocker fit.Obstacle
 	shared := false
 	for _, node := range nodes {
-		obstacles := b.check.Obstacles(node, fit.AntiAffinity|fit.Repelled|fit.HostPort)
-		i := slices.IndexFunc(obstacles, b.isPeer)
-		if i < 0 {
+		o, found := b.check.First(node, fit.AntiAffinity|fit.Repelled|fit.HostPort, b.isPeer)
+		if !found {
 			return nil
 		}
-		shared = shared || obstacles[i].Pod.Workload != w
+		shared = shared || o.Pod.Workload != w
 		// Of rules by node and by zone, the zone's is the one that another node would not satisfy.
-		if blocker == nil || keyOf(blocker) == topology.Node {
-			blocker = &obstacles[i]
+		if blocker.Pod == nil || keyOf(&blocker) == topology.Node {
+			blocker = o
 		}
 	}
-	if blocker == nil {
+	if blocker.Pod == nil {
 		return nil
 	}
-	key, rule := keyOf(blocker), "its anti-affinity"
+	key, rule := keyOf(&blocker), "its anti-affinity"
 	if blocker.Rule == fit.HostPort {
 		rule = "host port " + blocker.Detail
 	}
-	usable := map[string]bool{}
+	usable, column := map[string]bool{}, b.state.Column(key)
 	for _, node := range nodes {
-		if domain, ok := key.Value(node.Labels); ok {
+		if domain, ok := column.Value(node); ok && !usable[domain] {
 			usable[domain] = true
 		}
 	}

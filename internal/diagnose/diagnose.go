@@ -46,12 +46,13 @@ type Cluster struct {
 	// waits says what each Pending pod that will get a node is waiting for.
 	waits map[*snapshot.Pod]string
 	// lingering are the pods that are stuck terminating on a node, which Soon still holds.
-	lingering []*snapshot.Pod
+	lingering   []*snapshot.Pod
+	poolsUnread bool
 }
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
 func New(s *snapshot.Snapshot, p policy.Policy) *Cluster {
-	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), waits: map[*snapshot.Pod]string{}}
+	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(s)}
 	c.playOut()
 	return c
 }

@@ -35,7 +35,11 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 	}
 	reachable := check.Reach().Domains(key)
 	var usable, unusable int
-	for _, node := range slices.Concat(c.Snapshot.Nodes, offers) {
+	nodes := c.Snapshot.Nodes
+	if key != topology.Node {
+		nodes = state.Column(key).Firsts
+	}
+	for _, node := range slices.Concat(nodes, offers) {
 		domain, ok := name(node)
 		if !ok || domains[domain] != nil || snapshot.IsUnknown(domain) {
 			continue

@@ -16,11 +16,15 @@ func (c *Cluster) autoscalerNotes(pod *snapshot.Pod) []string {
 	if signal := c.Snapshot.Signals[pod.UID]; signal.Declines() {
 		notes = append(notes, fmt.Sprintf("%s says: %s", signal.From, gist(signal)))
 	}
-	underKarpenter := func(n *snapshot.Node) bool { return n.Labels["karpenter.sh/nodepool"] != "" }
-	if c.Snapshot.Unread("nodepools", "") || len(c.Snapshot.Pools) == 0 && slices.ContainsFunc(c.Snapshot.Nodes, underKarpenter) {
+	if c.poolsUnread {
 		notes = append(notes, "the NodePools were not read, so the nodes that Karpenter could launch were not judged")
 	}
 	return notes
+}
+
+func lacksPools(s *snapshot.Snapshot) bool {
+	underKarpenter := func(n *snapshot.Node) bool { return n.Labels["karpenter.sh/nodepool"] != "" }
+	return s.Unread("nodepools", "") || len(s.Pools) == 0 && slices.ContainsFunc(s.Nodes, underKarpenter)
 }
 
 // gist cuts Karpenter's message, which lists every requirement of every pool, to one clause, if possible about a pool that the pod could use.

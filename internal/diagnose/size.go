@@ -18,7 +18,7 @@ func (b *blocked) tooLarge() *Problem {
 	// Show the node that comes nearest, by the resource that it lacks most.
 	lack := func(node *snapshot.Node) float64 {
 		worst := 0.0
-		for name, amount := range requests.Beyond(b.emptyRoom(node)).All() {
+		for name, amount := range requests.Beyond(b.state.EmptyRoom(node)).All() {
 			worst = max(worst, float64(amount)/float64(requests.Get(name)))
 		}
 		return worst
@@ -28,7 +28,7 @@ func (b *blocked) tooLarge() *Problem {
 	if slices.ContainsFunc(b.eligible, func(node *snapshot.Node) bool { return requests.FitsIn(node.Allocatable) }) {
 		p.Message = "beside the DaemonSets, " + p.Message
 	}
-	p.Largest = b.emptyRoom(nearest)
+	p.Largest = b.state.EmptyRoom(nearest)
 	for name := range requests.Beyond(p.Largest).All() {
 		whole, left := nearest.Allocatable.Get(name), p.Largest.Get(name)
 		line := fmt.Sprintf("needs %s; the nearest is %s with %s allocatable", snapshot.Amount(name, requests.Get(name)), nearest.Name, fit.Figure(name, whole))
@@ -46,17 +46,6 @@ func (b *blocked) tooLarge() *Problem {
 	return p
 }
 
-// emptyRoom is what a node would have free with only its DaemonSets' pods on it.
-func (b *blocked) emptyRoom(node *snapshot.Node) snapshot.Resources {
-	room := node.Allocatable
-	for _, pod := range b.state.PodsOn(node) {
-		if pod.IsDaemon() {
-			room = room.Minus(pod.Requests)
-		}
-	}
-	return room
-}
-
 func (b *blocked) largeEnough(node *snapshot.Node) bool {
-	return b.check.Pod.Requests.FitsIn(b.emptyRoom(node))
+	return b.check.Pod.Requests.FitsIn(b.state.EmptyRoom(node))
 }

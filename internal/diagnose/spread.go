@@ -16,7 +16,8 @@ import (
 
 // spread is the cause where a hard spread is all that keeps the pod off some node.
 func (b *blocked) spread() *Problem {
-	if len(b.eligible) > 0 && len(b.check.Passing(b.eligible, fit.SpreadLabel)) == 0 {
+	labelled := func(node *snapshot.Node) bool { return b.check.Passes(node, fit.SpreadLabel) }
+	if len(b.eligible) > 0 && !slices.ContainsFunc(b.eligible, labelled) {
 		key := b.check.Obstacles(b.eligible[0], fit.SpreadLabel)[0].Key
 		p := problem(v1alpha1.ReasonNotEnoughDomains, "its hard spread divides by %s, a label that no node it could use has", key)
 		p.Key = key

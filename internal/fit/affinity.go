@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -21,10 +22,13 @@ type neighbours struct {
 	avoided, repelling taken
 }
 
-// taken holds, for each domain that is closed to the pod, one pod that closes it.
-type taken struct {
-	keys []string
-	by   map[label]*snapshot.Pod
+// taken holds the domains that are closed to the pod, in the order of their keys.
+type taken []closed
+
+// closed holds, for each such domain of one key, one pod that closes it.
+type closed struct {
+	*Column
+	by map[string]*snapshot.Pod
 }
 
 func (c *Check) neighbourhood() *neighbours {
@@ -65,7 +69,7 @@ func (c *Check) findAvoided() {
 	for _, term := range snapshot.RequiredAntiAffinity(&c.Pod.Spec) {
 		for other, node := range c.state.Selected(TermSelector(&term, c.Pod)) {
 			if c.looksIn(&term, other.Namespace) {
-				c.neighbours.avoided.add(term.TopologyKey, other, node)
+				c.neighbours.avoided.add(c.state.Column(topology.Key(term.TopologyKey)), other, node)
 			}
 		}
 	}
@@ -82,33 +86,31 @@ func (c *Check) findRepelling() {
 	for other, node := range c.state.bound(c.state.index.watching(c.Pod.Labels)) {
 		for _, term := range snapshot.RequiredAntiAffinity(&other.Spec) {
 			if c.state.TermMatches(&term, other, c.Pod) {
-				c.neighbours.repelling.add(term.TopologyKey, other, node)
+				c.neighbours.repelling.add(c.state.Column(topology.Key(term.TopologyKey)), other, node)
 			}
 		}
 	}
 }
 
-func (t *taken) add(key string, pod *snapshot.Pod, node *snapshot.Node) {
-	value, ok := node.Labels[key]
+func (t *taken) add(column *Column, pod *snapshot.Pod, node *snapshot.Node) {
+	domain, ok := column.Value(node)
 	if !ok {
 		return
 	}
-	if t.by == nil {
-		t.by = map[label]*snapshot.Pod{}
-	}
-	if at, found := slices.BinarySearch(t.keys, key); !found {
-		t.keys = slices.Insert(t.keys, at, key)
+	at, found := slices.BinarySearchFunc(*t, column.Key, func(c closed, key topology.Key) int { return cmp.Compare(c.Key, key) })
+	if !found {
+		*t = slices.Insert(*t, at, closed{column, map[string]*snapshot.Pod{}})
 	}
 	// Keep the first by name, so that the pod named does not depend on map order.
-	if known := t.by[label{key, value}]; known == nil || snapshot.CompareReferences(pod.Ref(), known.Ref()) < 0 {
-		t.by[label{key, value}] = pod
+	if by := (*t)[at].by; by[domain] == nil || snapshot.CompareReferences(pod.Ref(), by[domain].Ref()) < 0 {
+		by[domain] = pod
 	}
 }
 
 func (t *taken) visit(node *snapshot.Node, rule Rule, r report) bool {
-	for _, key := range t.keys {
-		value, ok := node.Labels[key]
-		if pod := t.by[label{key, value}]; ok && pod != nil && !r(Obstacle{Rule: rule, Key: topology.Key(key), Pod: pod}) {
+	for _, c := range *t {
+		domain, ok := c.Value(node)
+		if pod := c.by[domain]; ok && pod != nil && !r(Obstacle{Rule: rule, Key: c.Key, Pod: pod}) {
 			return false
 		}
 	}

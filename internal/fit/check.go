@@ -3,7 +3,6 @@ package fit
 import (
 	corev1 "k8s.io/api/core/v1"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -14,10 +13,12 @@ import (
 type Check struct {
 	Pod *snapshot.Pod
 
-	state        *State
-	nodeAffinity nodeaffinity.RequiredNodeAffinity
-	ports        []hostPort
-	volumes      volumeNeeds
+	state     *State
+	selection selection
+	ports     []hostPort
+	volumes   volumeNeeds
+	// spreadKeys are what its hard spreads divide by.
+	spreadKeys []*Column
 
 	// These cost a pass over pods or nodes, and are made when first needed.
 	reach      *Reach
@@ -29,13 +30,19 @@ type Check struct {
 
 // Check prepares to judge a pod that is on no node.
 func (s *State) Check(pod *snapshot.Pod) *Check {
-	return &Check{
-		Pod:          pod,
-		state:        s,
-		nodeAffinity: nodeaffinity.GetRequiredNodeAffinity(pod.Pod),
-		ports:        hostPorts(pod.Pod),
-		volumes:      s.volumeNeeds(pod),
+	c := &Check{
+		Pod:       pod,
+		state:     s,
+		selection: s.selectionOf(pod),
+		ports:     hostPorts(pod.Pod),
+		volumes:   s.volumeNeeds(pod),
 	}
+	for i := range pod.Spec.TopologySpreadConstraints {
+		if constraint := &pod.Spec.TopologySpreadConstraints[i]; IsHard(constraint) {
+			c.spreadKeys = append(c.spreadKeys, s.Column(topology.Key(constraint.TopologyKey)))
+		}
+	}
+	return c
 }
 
 // Fits reports whether the scheduler could bind the pod to the node.
@@ -60,21 +67,23 @@ func (c *Check) Obstacles(node *snapshot.Node, rules Rule) []Obstacle {
 	return all
 }
 
-// Blocking gives the set of rules that keep the pod off the node.
-func (c *Check) Blocking(node *snapshot.Node) Rule {
-	var rules Rule
-	c.visit(node, Every, func(o Obstacle) bool {
-		rules |= o.Rule
-		return true
+// First gives the first of those obstacles that passes a test, if any does.
+func (c *Check) First(node *snapshot.Node, rules Rule, is func(Obstacle) bool) (first Obstacle, found bool) {
+	found = !c.visit(node, rules, func(o Obstacle) bool {
+		first = o
+		return !is(o)
 	})
-	return rules
+	return first, found
 }
 
 // Passing lists those of the nodes on which the pod passes the rules.
 func (c *Check) Passing(nodes []*snapshot.Node, rules Rule) []*snapshot.Node {
 	var passing []*snapshot.Node
-	for _, node := range nodes {
+	for i, node := range nodes {
 		if c.Passes(node, rules) {
+			if passing == nil {
+				passing = make([]*snapshot.Node, 0, len(nodes)-i)
+			}
 			passing = append(passing, node)
 		}
 	}
@@ -86,9 +95,12 @@ type report func(Obstacle) bool
 
 // visit returns false as soon as a report does.
 func (c *Check) visit(node *snapshot.Node, rules Rule, r report) bool {
+	if node.Open {
+		rules &^= Cordon | Taint
+	}
 	return (rules&Cordon == 0 || c.cordon(node, r)) &&
 		(rules&Taint == 0 || c.taints(node, r)) &&
-		(rules&NodeAffinity == 0 || c.selects(node) || r(Obstacle{Rule: NodeAffinity})) &&
+		(rules&NodeAffinity == 0 || c.selection.matches(node) || r(Obstacle{Rule: NodeAffinity})) &&
 		(rules&Volume == 0 || c.volumes.visit(node, r)) &&
 		(rules&Room == 0 || c.room(node, r)) &&
 		(rules&HostPort == 0 || c.hostPorts(node, r)) &&
@@ -122,15 +134,12 @@ func (c *Check) Tolerates(taint corev1.Taint) bool {
 		helpers.TolerationsTolerateTaint(klog.Logger{}, c.Pod.Spec.Tolerations, &taint, comparisons)
 }
 
-func (c *Check) selects(node *snapshot.Node) bool {
-	// Like the scheduler, take a term that does not parse as not matching.
-	matches, _ := c.nodeAffinity.Match(node.Node)
-	return matches
-}
-
 // free leaves out the room that the scheduler keeps for nominated pods which this one does not outrank.
 func (c *Check) free(node *snapshot.Node) snapshot.Resources {
 	free := c.state.Free(node)
+	if len(c.state.index.nominated) == 0 {
+		return free
+	}
 	for _, other := range c.state.index.nominated[node.Name] {
 		if other.UID != c.Pod.UID && other.Priority() >= c.Pod.Priority() && c.state.NodeOf(other) == nil {
 			free = free.Minus(other.Requests)
@@ -141,6 +150,9 @@ func (c *Check) free(node *snapshot.Node) snapshot.Resources {
 
 func (c *Check) room(node *snapshot.Node, r report) bool {
 	free := c.free(node)
+	if c.Pod.Requests.FitsIn(free) {
+		return true
+	}
 	for name, need := range c.Pod.Requests.All() {
 		if need > free.Get(name) && !r(Obstacle{Rule: Room, Resource: name, Need: need, Free: free.Get(name)}) {
 			return false
@@ -150,10 +162,8 @@ func (c *Check) room(node *snapshot.Node, r report) bool {
 }
 
 func (c *Check) spreadLabels(node *snapshot.Node, r report) bool {
-	for i := range c.Pod.Spec.TopologySpreadConstraints {
-		constraint := &c.Pod.Spec.TopologySpreadConstraints[i]
-		if _, ok := node.Labels[constraint.TopologyKey]; !ok && IsHard(constraint) &&
-			!r(Obstacle{Rule: SpreadLabel, Key: topology.Key(constraint.TopologyKey)}) {
+	for _, column := range c.spreadKeys {
+		if _, ok := column.Value(node); !ok && !r(Obstacle{Rule: SpreadLabel, Key: column.Key}) {
 			return false
 		}
 	}

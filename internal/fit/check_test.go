@@ -148,7 +148,7 @@ func TestPassesJudgesOnlyTheGivenRules(t *testing.T) {
 	c.Node(fixture.Node{Name: "a", Taints: []corev1.Taint{fixture.Taint("dedicated")}})
 	state, check := checkNew(c, fixture.CPU("5"))
 	node := state.Nodes()[0]
-	equal(t, "blocking", check.Blocking(node), fit.Taint|fit.Room)
+	equal(t, "blocking", rulesAgainst(check, node), fit.Taint|fit.Room)
 	equal(t, "without room", check.Passes(node, fit.Every&^fit.Room), false)
 	equal(t, "without taints", check.Passes(node, fit.Every&^fit.Taint), false)
 	equal(t, "without both", check.Passes(node, fit.Every&^(fit.Taint|fit.Room)), true)

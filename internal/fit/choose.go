@@ -46,19 +46,22 @@ func (s *State) Land(pod *snapshot.Pod, mayLaunch bool) *snapshot.Node {
 // Tally says, a line for each cause, on how many of the nodes it is the first that keeps the pod off.
 func (c *Check) Tally(nodes []*snapshot.Node, rules Rule) []string {
 	type entry struct {
-		nodes    []*snapshot.Node
+		first    *snapshot.Node
+		nodes    int
 		obstacle Obstacle
 	}
 	causes := map[string]*entry{}
+	var e *entry
 	for _, node := range nodes {
 		c.visit(node, rules, func(o Obstacle) bool {
-			e := causes[o.Summary()]
-			if e == nil {
-				e = &entry{obstacle: o}
-				causes[o.Summary()] = e
+			// Most nodes have the cause of the one before, which need not be worded again.
+			if e == nil || !o.alike(&e.obstacle) {
+				if e = causes[o.Summary()]; e == nil {
+					e = &entry{first: node, obstacle: o}
+					causes[o.Summary()] = e
+				}
 			}
-			e.nodes = append(e.nodes, node)
-			if o.Free > e.obstacle.Free {
+			if e.nodes++; o.Free > e.obstacle.Free {
 				e.obstacle = o
 			}
 			return false
@@ -66,12 +69,12 @@ func (c *Check) Tally(nodes []*snapshot.Node, rules Rule) []string {
 	}
 	var lines []string
 	for _, summary := range slices.SortedFunc(maps.Keys(causes), func(a, b string) int {
-		return cmp.Or(len(causes[b].nodes)-len(causes[a].nodes), cmp.Compare(a, b))
+		return cmp.Or(causes[b].nodes-causes[a].nodes, cmp.Compare(a, b))
 	}) {
 		e := causes[summary]
-		line := fmt.Sprintf("%s: %s", words.Count(len(e.nodes), "node"), summary)
-		if len(e.nodes) == 1 {
-			line = e.obstacle.On(e.nodes[0])
+		line := fmt.Sprintf("%s: %s", words.Count(e.nodes, "node"), summary)
+		if e.nodes == 1 {
+			line = e.obstacle.On(e.first)
 		} else if e.obstacle.Rule == Room {
 			line += " (the most is " + Figure(e.obstacle.Resource, e.obstacle.Free) + ")"
 		}

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 type label struct{ key, value string }
@@ -20,10 +21,17 @@ type index struct {
 	watchers map[label][]*snapshot.Pod
 	// nominated holds, by node name, the Pending pods that the scheduler keeps room for.
 	nominated map[string][]*snapshot.Pod
+
+	columns memo[topology.Key, *Column]
+	reaches memo[string, *Reach]
 }
 
-func newIndex(pods []*snapshot.Pod) *index {
-	x := &index{all: pods, byLabel: map[label][]*snapshot.Pod{}, watchers: map[label][]*snapshot.Pod{}, nominated: map[string][]*snapshot.Pod{}}
+func newIndex(s *snapshot.Snapshot) *index {
+	pods := s.Pods
+	x := &index{
+		all: pods, byLabel: make(map[label][]*snapshot.Pod, len(s.Workloads)), watchers: map[label][]*snapshot.Pod{},
+		nominated: map[string][]*snapshot.Pod{},
+	}
 	for _, pod := range pods {
 		if name := pod.Status.NominatedNodeName; name != "" && pod.Unscheduled() {
 			x.nominated[name] = append(x.nominated[name], pod)

@@ -85,6 +85,12 @@ func (o Obstacle) Summary() string {
 	}
 }
 
+// alike is true only of obstacles that have one Summary.
+func (o Obstacle) alike(p *Obstacle) bool {
+	return o.Rule == p.Rule && o.Resource == p.Resource && o.Need == p.Need && o.Taint == p.Taint && o.Key == p.Key &&
+		o.MaxSkew == p.MaxSkew && o.Detail == p.Detail && (o.Pod == nil || o.Pod.Workload == p.Pod.Workload)
+}
+
 func (o Obstacle) beside() string {
 	if o.Key == topology.Node || o.Key == topology.InstanceType {
 		return "on the same " + o.Key.Noun()

@@ -17,7 +17,7 @@ const reachRules = Cordon | Taint | NodeAffinity
 // its volumes aside. Most pods share one, so it is worked out once for all of them.
 type Reach struct {
 	nodes   []*snapshot.Node
-	domains map[topology.Key]map[string][]*snapshot.Node
+	domains memo[topology.Key, map[string][]*snapshot.Node]
 }
 
 // Reach gives the pod's reach.
@@ -31,14 +31,10 @@ func (c *Check) Reach() *Reach {
 		Terms       []corev1.NodeSelectorTerm
 		Tolerations []corev1.Toleration
 	}{spec.NodeSelector, snapshot.RequiredNodeTerms(spec), spec.Tolerations})
-	reach := c.state.reaches[string(signature)]
-	if reach == nil {
-		usable := slices.DeleteFunc(c.Passing(c.state.Snapshot.Nodes, reachRules), func(n *snapshot.Node) bool { return !Usable(n) })
-		reach = &Reach{nodes: usable, domains: map[topology.Key]map[string][]*snapshot.Node{}}
-		c.state.reaches[string(signature)] = reach
-	}
-	c.reach = reach
-	return reach
+	c.reach = c.state.index.reaches.get(string(signature), func() *Reach {
+		return &Reach{nodes: slices.DeleteFunc(c.Passing(c.state.Snapshot.Nodes, reachRules), func(n *snapshot.Node) bool { return !Usable(n) })}
+	})
+	return c.reach
 }
 
 // Usable reports whether it makes sense to send any pod to the node, whatever the pod tolerates.
@@ -46,15 +42,13 @@ func Usable(node *snapshot.Node) bool { return node.Ready() && !node.Draining() 
 
 // Domains groups the reachable nodes by a key. The caller must not change the result.
 func (r *Reach) Domains(key topology.Key) map[string][]*snapshot.Node {
-	domains := r.domains[key]
-	if domains == nil {
-		domains = map[string][]*snapshot.Node{}
+	return r.domains.get(key, func() map[string][]*snapshot.Node {
+		domains := map[string][]*snapshot.Node{}
 		for _, node := range r.nodes {
 			if value, ok := key.Value(node.Labels); ok {
 				domains[value] = append(domains[value], node)
 			}
 		}
-		r.domains[key] = domains
-	}
-	return domains
+		return domains
+	})
 }

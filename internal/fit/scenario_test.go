@@ -36,7 +36,7 @@ func run(t *testing.T, base func(*fixture.Cluster), rules fit.Rule, scenarios []
 			state, check := checkNew(c, s.pod...)
 			equal(t, "fits", nodeNames(check.Passing(state.Nodes(), fit.Every)), s.fits)
 			for _, node := range state.Nodes() {
-				blocking := check.Blocking(node)
+				blocking := rulesAgainst(check, node)
 				if blocking&^rules != 0 || (blocking == 0) != check.Fits(node) {
 					t.Errorf("on %s Fits is %t and the blocking rules are %#b, want some of %#b", node.Name, check.Fits(node), blocking, rules)
 				}
@@ -85,4 +85,11 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %#v, want %#v", what, got, want)
 	}
+}
+
+func rulesAgainst(check *fit.Check, node *snapshot.Node) (rules fit.Rule) {
+	for _, o := range check.Obstacles(node, fit.Every) {
+		rules |= o.Rule
+	}
+	return rules
 }

@@ -21,7 +21,8 @@ type SpreadCount struct {
 	// Least is what skew is measured from: the lowest count, or zero with fewer domains than minDomains.
 	Least int
 	// self is 1 if the pod counts towards its own constraint.
-	self int
+	self   int
+	column *Column
 }
 
 // IsHard reports whether a constraint can leave a pod Pending.
@@ -58,9 +59,16 @@ func (c *Check) Spreads() []*SpreadCount {
 
 func (c *Check) count(constraint *corev1.TopologySpreadConstraint) *SpreadCount {
 	s := &SpreadCount{TopologySpreadConstraint: constraint, Key: topology.Key(constraint.TopologyKey), Counts: map[string]int{}}
-	for _, node := range c.state.Nodes() {
-		if c.CountsNode(constraint, node) {
-			s.Counts[node.Labels[constraint.TopologyKey]] = 0
+	s.column = c.state.Column(s.Key)
+	for _, nodes := range [][]*snapshot.Node{c.state.Snapshot.Nodes, c.state.Added()} {
+		for _, node := range nodes {
+			if node.Offer == nil && len(s.Counts) == len(s.column.Firsts) {
+				break
+			}
+			domain, _ := s.column.Value(node)
+			if _, counted := s.Counts[domain]; !counted && c.CountsNode(constraint, node) {
+				s.Counts[domain] = 0
+			}
 		}
 	}
 	for _, node := range c.CountedPods(constraint) {
@@ -77,12 +85,11 @@ func (c *Check) count(constraint *corev1.TopologySpreadConstraint) *SpreadCount 
 
 // CountsNode reports whether one of the pod's constraints takes the node into account.
 func (c *Check) CountsNode(constraint *corev1.TopologySpreadConstraint, node *snapshot.Node) bool {
-	if _, ok := node.Labels[constraint.TopologyKey]; !ok {
-		return false
-	}
 	var rules Rule
 	if IsHard(constraint) {
 		rules |= SpreadLabel
+	} else if _, ok := node.Labels[constraint.TopologyKey]; !ok {
+		return false
 	}
 	if ptr.Deref(constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor {
 		rules |= NodeAffinity
@@ -111,7 +118,7 @@ func (c *Check) CountedPods(constraint *corev1.TopologySpreadConstraint) iter.Se
 
 func (c *Check) skews(node *snapshot.Node, r report) bool {
 	for _, s := range c.Spreads() {
-		domain, ok := node.Labels[s.TopologyKey]
+		domain, ok := s.column.Value(node)
 		if ok && !s.Admits(domain, s.Least) &&
 			!r(Obstacle{Rule: Spread, Key: s.Key, Count: s.Counts[domain], Least: s.Least, MaxSkew: int(s.MaxSkew)}) {
 			return false

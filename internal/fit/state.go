@@ -13,33 +13,26 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// State is a snapshot with simulated changes laid over it. It is not safe for concurrent use.
+// State is a snapshot with simulated changes laid over it. Several goroutines may ask and fork it while none changes it.
 type State struct {
 	Snapshot *snapshot.Snapshot
 
-	index   *index
-	reaches map[string]*Reach
+	index *index
 
 	nodes     []*snapshot.Node
-	occupancy map[*snapshot.Node]occupancy
+	occupancy map[*snapshot.Node]*snapshot.Load
 	placed    map[*snapshot.Pod]*snapshot.Node
 	// invented are the placed pods that the index does not know.
 	invented []*snapshot.Pod
-}
-
-type occupancy struct {
-	pods      []*snapshot.Pod
-	requested snapshot.Resources
 }
 
 // New gives the state of a snapshot as it is.
 func New(s *snapshot.Snapshot) *State {
 	return &State{
 		Snapshot:  s,
-		index:     newIndex(s.Pods),
-		reaches:   map[string]*Reach{},
+		index:     newIndex(s),
 		nodes:     slices.Clip(s.Nodes),
-		occupancy: map[*snapshot.Node]occupancy{},
+		occupancy: map[*snapshot.Node]*snapshot.Load{},
 		placed:    map[*snapshot.Pod]*snapshot.Node{},
 	}
 }
@@ -76,18 +69,24 @@ func (s *State) NodeOf(pod *snapshot.Pod) *snapshot.Node {
 }
 
 // PodsOn lists a node's pods.
-func (s *State) PodsOn(node *snapshot.Node) []*snapshot.Pod { return s.occupants(node).pods }
+func (s *State) PodsOn(node *snapshot.Node) []*snapshot.Pod { return s.load(node).Pods }
 
 // Free gives what a node has left, which is negative where it is overcommitted.
 func (s *State) Free(node *snapshot.Node) snapshot.Resources {
-	return node.Allocatable.Minus(s.occupants(node).requested)
+	return node.Allocatable.Minus(s.load(node).Requested)
 }
 
-func (s *State) occupants(node *snapshot.Node) occupancy {
-	if o, changed := s.occupancy[node]; changed {
-		return o
+// EmptyRoom gives what a node would have free with only its DaemonSets' pods on it.
+func (s *State) EmptyRoom(node *snapshot.Node) snapshot.Resources {
+	return node.Allocatable.Minus(s.load(node).Daemons)
+}
+
+// load may be shared with other forks, and is replaced rather than changed.
+func (s *State) load(node *snapshot.Node) *snapshot.Load {
+	if load := s.occupancy[node]; load != nil {
+		return load
 	}
-	return occupancy{pods: node.Pods, requested: node.Requested}
+	return &node.Load
 }
 
 // Bind puts a pod on a node, and launches that node if it was only on offer.
@@ -99,8 +98,10 @@ func (s *State) Bind(pod *snapshot.Pod, node *snapshot.Node) {
 	if _, known := s.placed[pod]; !known && s.Snapshot.Pod(pod.Ref()) != pod {
 		s.invented = append(s.invented, pod)
 	}
-	o := s.occupants(node)
-	s.occupancy[node] = occupancy{pods: append(slices.Clip(o.pods), pod), requested: o.requested.Plus(pod.Requests)}
+	load := *s.load(node)
+	load.Pods = slices.Clip(load.Pods)
+	load.Add(pod)
+	s.occupancy[node] = &load
 	s.placed[pod] = node
 }
 
@@ -110,9 +111,13 @@ func (s *State) Unbind(pod *snapshot.Pod) {
 	if node == nil {
 		return
 	}
-	o := s.occupants(node)
-	rest := slices.DeleteFunc(slices.Clone(o.pods), func(p *snapshot.Pod) bool { return p == pod })
-	s.occupancy[node] = occupancy{pods: rest, requested: o.requested.Minus(pod.Requests)}
+	rest := &snapshot.Load{Pods: make([]*snapshot.Pod, 0, len(s.PodsOn(node)))}
+	for _, other := range s.PodsOn(node) {
+		if other != pod {
+			rest.Add(other)
+		}
+	}
+	s.occupancy[node] = rest
 	s.placed[pod] = nil
 }
 

@@ -57,7 +57,7 @@ func TestAnInventedPodCountsOnceWhileItIsBound(t *testing.T) {
 	equal(t, "replicas when unbound", podNames(state.Replicas(pod.Workload)), "web-0")
 	state.Bind(extra, b)
 	equal(t, "replicas when bound again", podNames(state.Replicas(pod.Workload)), "extra web-0")
-	equal(t, "blocking", state.Check(pod.Successor()).Blocking(b), fit.AntiAffinity|fit.Repelled)
+	equal(t, "blocking", rulesAgainst(state.Check(pod.Successor()), b), fit.AntiAffinity|fit.Repelled)
 }
 
 // Appending to a shared slice goes wrong only where it has spare capacity, so this tries several lengths.

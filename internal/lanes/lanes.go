@@ -38,7 +38,7 @@ type Request struct {
 }
 
 // Open lists the lanes that a pod could take, the best first: where its workload runs, then where there is
-// room, then what can be launched. It only reads the state, and may be called on one from several goroutines.
+// room, then what can be launched. It only reads the state.
 func Open(state *fit.State, r Request) []Lane {
 	keys := r.keys()
 	if len(keys) == 0 {

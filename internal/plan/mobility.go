@@ -216,7 +216,7 @@ func (p *planner) adopter(namespace string, labels map[string]string) string {
 			adopters = append(adopters, kind+" "+meta.Name)
 		}
 	}
-	for _, set := range p.Snapshot.ReplicaSets {
+	for _, set := range p.Snapshot.LooseSets {
 		consider("ReplicaSet", &set.ObjectMeta, set.Spec.Selector)
 	}
 	for _, set := range p.Snapshot.DaemonSets {

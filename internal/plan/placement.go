@@ -18,29 +18,35 @@ import (
 // placement tells wanted nodes from unwanted ones: by the labels behind the keys
 // where that is possible, since labels also cover nodes yet to come, and else by name.
 // It only ever rules values out, which is how an autoscaler is asked for something that Elbowroom has not seen.
-func placement(keys []topology.Key, wanted, unwanted []*snapshot.Node) *v1alpha1.Placement {
-	var labels []string
+func placement(state *fit.State, keys []topology.Key, wanted, unwanted []*snapshot.Node) *v1alpha1.Placement {
+	var labels []*fit.Column
 	for _, key := range keys {
-		if key != topology.Node {
-			labels = append(labels, key.Labels()...)
+		for _, label := range key.Labels() {
+			if column := state.Column(topology.Key(label)); key != topology.Node && !slices.Contains(labels, column) {
+				labels = append(labels, column)
+			}
 		}
 	}
-	excluded := map[string]map[string]bool{}
+	excluded := map[topology.Key]map[string]bool{}
 	ruledOut := func(node *snapshot.Node) bool {
-		return slices.ContainsFunc(labels, func(label string) bool { return excluded[label][node.Labels[label]] })
+		return slices.ContainsFunc(labels, func(label *fit.Column) bool {
+			value, _ := label.Value(node)
+			return excluded[label.Key][value]
+		})
 	}
 	exclude := func(nodes, keep []*snapshot.Node) {
 		for _, label := range labels {
 			kept := map[string]bool{}
 			for _, node := range keep {
-				kept[node.Labels[label]] = true
+				value, _ := label.Value(node)
+				kept[value] = true
 			}
 			for _, node := range nodes {
-				if value := node.Labels[label]; value != "" && !kept[value] && !snapshot.IsUnknown(value) && !ruledOut(node) {
-					if excluded[label] == nil {
-						excluded[label] = map[string]bool{}
+				if value, _ := label.Value(node); value != "" && !kept[value] && !ruledOut(node) && !snapshot.IsUnknown(value) {
+					if excluded[label.Key] == nil {
+						excluded[label.Key] = map[string]bool{}
 					}
-					excluded[label][value] = true
+					excluded[label.Key][value] = true
 				}
 			}
 		}
@@ -55,7 +61,7 @@ func placement(keys []topology.Key, wanted, unwanted []*snapshot.Node) *v1alpha1
 	result := &v1alpha1.Placement{}
 	for _, label := range slices.Sorted(maps.Keys(excluded)) {
 		result.Requirements = append(result.Requirements, corev1.NodeSelectorRequirement{
-			Key: label, Operator: corev1.NodeSelectorOpNotIn, Values: slices.Sorted(maps.Keys(excluded[label])),
+			Key: string(label), Operator: corev1.NodeSelectorOpNotIn, Values: slices.Sorted(maps.Keys(excluded[label])),
 		})
 	}
 	for _, node := range unwanted {

@@ -61,9 +61,9 @@ func (p *planner) relocate(state, during *fit.State, pod *snapshot.Pod, standing
 		return nil, p.nowhere(j, during, candidates, a)
 	}
 	// An on-demand node would mend a spread over spot pools too, but nobody asked to pay for one.
-	onDemand := func(node *snapshot.Node) bool { return !topology.IsSpot(node.Labels) }
-	if spot := slices.DeleteFunc(slices.Clone(best), onDemand); a.launch && len(spot) > 0 && !onDemand(j.from) {
-		best = spot
+	spot := func(node *snapshot.Node) bool { return topology.IsSpot(node.Labels) }
+	if a.launch && spot(j.from) && slices.ContainsFunc(best, spot) {
+		best = slices.DeleteFunc(best, func(node *snapshot.Node) bool { return !spot(node) })
 	}
 	if why := p.steer(r, j, during, best, a.launch); why != "" {
 		return nil, why
@@ -107,7 +107,7 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 		inTheRunning = fit.Fixed | fit.Room
 	}
 	check := during.Check(r.successor)
-	isBest := map[*snapshot.Node]bool{}
+	isBest := make(map[*snapshot.Node]bool, len(best))
 	for _, node := range best {
 		isBest[node] = true
 	}
@@ -119,7 +119,7 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 		})...)
 	}
 	others = slices.DeleteFunc(others, func(node *snapshot.Node) bool { return isBest[node] || node == r.from })
-	r.placement = placement(j.keys(), best, append(others, r.from))
+	r.placement = placement(during, j.keys(), best, append(others, r.from))
 	r.placement.MayLaunch = launch
 	if launch {
 		if why := p.anchor(r, during); why != "" {

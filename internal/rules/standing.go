@@ -27,8 +27,9 @@ type Standing struct {
 	// Excess is the fewest replicas that must move for the rule to hold, as far as it can.
 	Excess int
 
-	check *fit.Check
-	state *fit.State
+	check  *fit.Check
+	state  *fit.State
+	column *fit.Column
 	// empty domains are reachable and have no replica; spare ones would have to be launched.
 	empty, spare int
 	memo         map[shift]int
@@ -47,7 +48,7 @@ func Measure(state *fit.State, w *snapshot.Workload, wishes policy.Wishes) []*St
 		if check == nil {
 			check = state.Check(probe)
 		}
-		s := &Standing{Rule: rule, Counts: map[string]int{}, check: check, state: state}
+		s := &Standing{Rule: rule, Counts: map[string]int{}, check: check, state: state, column: state.Column(rule.Key)}
 		s.countReplicas(replicas)
 		s.setGoal()
 		s.Excess = s.excess(s.Counts, s.empty+s.spare)
@@ -58,7 +59,7 @@ func Measure(state *fit.State, w *snapshot.Workload, wishes policy.Wishes) []*St
 
 func (s *Standing) countReplicas(replicas []*snapshot.Pod) {
 	add := func(node *snapshot.Node) {
-		domain, ok := s.Key.Value(node.Labels)
+		domain, ok := s.column.Value(node)
 		if ok {
 			s.Counts[domain]++
 		}
@@ -178,7 +179,7 @@ func (s *Standing) newDomains(nodes []*snapshot.Node) []string {
 	}
 	reachable, domains := s.check.Reach().Domains(s.Key), map[string]bool{}
 	for _, node := range nodes {
-		if domain, ok := s.Key.Value(node.Labels); ok && reachable[domain] == nil {
+		if domain, ok := s.column.Value(node); ok && reachable[domain] == nil {
 			domains[domain] = true
 		}
 	}
@@ -303,7 +304,7 @@ func (s *Standing) Crowd(node *snapshot.Node) int {
 }
 
 func (s *Standing) domainOf(node *snapshot.Node) (string, bool) {
-	domain, ok := s.Key.Value(node.Labels)
+	domain, ok := s.column.Value(node)
 	return domain, ok && (s.Source != SpreadConstraint || s.check.CountsNode(s.Constraint, node))
 }
 

@@ -39,9 +39,12 @@ var startupTaints = []string{
 type Node struct {
 	*corev1.Node
 	Allocatable Resources
-	// Pods and Requested are as in the snapshot. Simulations ask fit.State.
-	Pods      []*Pod
-	Requested Resources
+	// Index is the place of a node that exists in its snapshot's Nodes.
+	Index int
+	// Open is set on a node that exists and has no taint and no cordon. It saves a look at the object.
+	Open bool
+	// Load is as in the snapshot. Simulations ask fit.State.
+	Load
 	// Pool is nil for a node that no autoscaler manages.
 	Pool *Pool
 	// Offer is set on a node that does not exist yet.
@@ -51,8 +54,22 @@ type Node struct {
 // Add puts a pod on a node that is still being built.
 func (n *Node) Add(pod *Pod) {
 	pod.Node = n
-	n.Pods = append(n.Pods, pod)
-	n.Requested = n.Requested.Plus(pod.Requests)
+	n.Load.Add(pod)
+}
+
+// Load is what stands on a node.
+type Load struct {
+	Pods []*Pod
+	// Requested is by all of them, and Daemons by those that belong to the node.
+	Requested, Daemons Resources
+}
+
+// Add appends a pod.
+func (l *Load) Add(pod *Pod) {
+	l.Pods, l.Requested = append(l.Pods, pod), l.Requested.Plus(pod.Requests)
+	if pod.IsDaemon() {
+		l.Daemons = l.Daemons.Plus(pod.Requests)
+	}
 }
 
 // Ready is also true of a node that reports no conditions, as one written by hand does.
@@ -87,7 +104,7 @@ func (n *Node) Outgrows(taint corev1.Taint, now time.Time) bool {
 
 // Starting reports whether a node has joined and is not usable yet.
 func (s *Snapshot) Starting(node *Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return node.Outgrows(taint, s.Now) })
+	return !node.Open && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return node.Outgrows(taint, s.Now) })
 }
 
 // LastingTaints gives the taints that a new node like this one would keep.

@@ -28,13 +28,21 @@ type Pod struct {
 
 // NewPod wraps a pod that is on no node yet.
 func NewPod(pod *corev1.Pod, workload *Workload) *Pod {
-	// During an in-place resize the scheduler charges the larger of the old and the new size.
-	bound := pod.Spec.NodeName != ""
-	requests := ResourcesOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: bound, InPlacePodLevelResourcesVerticalScalingEnabled: bound,
-	}))
+	requests := requestsOf(pod)
 	requests.Pods = 1
 	return &Pod{Pod: pod, Requests: requests, Workload: workload}
+}
+
+func requestsOf(pod *corev1.Pod) Resources {
+	// Most pods are as plain as this, and the general sum costs several maps for each.
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead)+len(pod.Status.ContainerStatuses) == 0 && spec.Resources == nil {
+		return ResourcesOf(spec.Containers[0].Resources.Requests)
+	}
+	// During an in-place resize the scheduler charges the larger of the old and the new size.
+	bound := pod.Spec.NodeName != ""
+	return ResourcesOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+		UseStatusResources: bound, InPlacePodLevelResourcesVerticalScalingEnabled: bound,
+	}))
 }
 
 // Variant gives a pod like p but for what change does to a copy. It keeps p's requests.

@@ -103,6 +103,9 @@ func (r Resources) FitsIn(free Resources) bool {
 	if r.CPU > 0 && r.CPU > free.CPU || r.Memory > 0 && r.Memory > free.Memory || r.Pods > 0 && r.Pods > free.Pods {
 		return false
 	}
+	if r.other == nil {
+		return true
+	}
 	for name, amount := range r.other {
 		if amount > 0 && amount > free.other[name] {
 			return false

@@ -5,7 +5,9 @@ package snapshot
 import (
 	"cmp"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -28,6 +30,8 @@ type Snapshot struct {
 	Workloads []*Workload
 	// Daemons are the workloads that are DaemonSets.
 	Daemons []*Workload
+	// LooseSets are the ReplicaSets that could match a pod without a pod-template-hash, which no Deployment's can.
+	LooseSets []*appsv1.ReplicaSet
 
 	nodes      map[string]*Node
 	owners     *owners
@@ -54,16 +58,22 @@ func New(objects Objects, capacity Capacity) *Snapshot {
 	}
 	s.DisruptionBudgets, s.Services = Sorted(s.DisruptionBudgets), Sorted(s.Services)
 	s.NetworkPolicies, s.Quotas, s.Events = Sorted(s.NetworkPolicies), Sorted(s.Quotas), Sorted(s.Events)
+	for _, set := range objects.ReplicaSets {
+		if selector := set.Spec.Selector; selector != nil && selector.MatchLabels[appsv1.DefaultDeploymentUniqueLabelKey] == "" {
+			s.LooseSets = append(s.LooseSets, set)
+		}
+	}
 	s.linkNodes()
 	s.linkPods()
 	return s
 }
 
 func (s *Snapshot) linkNodes() {
-	for _, object := range Sorted(s.Objects.Nodes) {
-		node := &Node{Node: object, Allocatable: ResourcesOf(object.Status.Allocatable)}
-		s.Nodes = append(s.Nodes, node)
-		s.nodes[node.Name] = node
+	// In one piece, since most questions go through all nodes in order.
+	all := make([]Node, len(s.Objects.Nodes))
+	for i, object := range Sorted(s.Objects.Nodes) {
+		all[i] = Node{Node: object, Index: i, Allocatable: ResourcesOf(object.Status.Allocatable), Open: !object.Spec.Unschedulable && len(object.Spec.Taints) == 0}
+		s.Nodes, s.nodes[object.Name] = append(s.Nodes, &all[i]), &all[i]
 	}
 	for _, pool := range s.Pools {
 		for _, name := range pool.Nodes {
@@ -189,12 +199,25 @@ func SortedWorkloads(workloads []*Workload) []*Workload {
 
 // Sorted gives a copy of objects in the order of namespace and name.
 func Sorted[T metav1.Object](objects []T) []T {
-	return slices.SortedFunc(slices.Values(objects), func(a, b T) int {
-		if order := cmp.Compare(a.GetNamespace(), b.GetNamespace()); order != 0 {
-			return order
+	type keyed struct {
+		namespace, name string
+		object          T
+	}
+	keys := make([]keyed, len(objects))
+	for i, object := range objects {
+		keys[i] = keyed{object.GetNamespace(), object.GetName(), object}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if a.namespace != b.namespace {
+			return strings.Compare(a.namespace, b.namespace)
 		}
-		return cmp.Compare(a.GetName(), b.GetName())
+		return strings.Compare(a.name, b.name)
 	})
+	sorted := slices.Clone(objects)
+	for i := range keys {
+		sorted[i] = keys[i].object
+	}
+	return sorted
 }
 
 func byName[T metav1.Object](objects []T) map[string]T {
