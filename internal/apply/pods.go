@@ -170,3 +170,13 @@ func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) er
 		}
 	})
 }
+
+// HoldToPin turns a repair's hold into a pin in one write, so that no autoscaler finds the pod free in between.
+func (w *Writer) HoldToPin(ctx context.Context, pod v1alpha1.Reference, id marks.ID, key string) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] == string(id) && p.Annotations[marks.DetachedHash] == "" {
+			marks.Release(p)
+			marks.Pin(p, key)
+		}
+	})
+}

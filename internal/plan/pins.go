@@ -20,7 +20,7 @@ import (
 func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	wishes := c.Wishes(w)
 	repaired := slices.ContainsFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Annotations[marks.Replaces] != "" })
-	if len(c.Snapshot.Pools) == 0 || !wishes.Diverse() && !repaired {
+	if len(c.Snapshot.Pools) == 0 || !wishes.Diverse() && !repaired || w.Deployment == nil && w.StatefulSet == nil || c.Policy.Withheld(w, wishes, false) != "" {
 		return nil
 	}
 	pins := map[*snapshot.Pod]string{}

@@ -172,16 +172,30 @@ func TestCrashesInADeadlockedRollout(t *testing.T) {
 }
 
 func TestCrashesWithAPlaceholder(t *testing.T) {
-	w := newWorld(t, lab.Options{})
-	w.addNodes("worker-1")
-	w.create(statefulSet("db", 2, fixture.PreferApart(hostname), fixture.CPU("1")))
-	db := w.ready("db", 2)
-	w.addNode(lab.Node{Name: "worker-2", CPU: "1500m"})
-	c := w.crashing(modeAll, true)
-	w.ends("db", v1alpha1.PhaseSucceeded)
-	w.stands("db", hostname, 1, 1)
-	c.survived(1, v1alpha1.ActionReserveCapacity, v1alpha1.ActionEvictPod)
-	w.expect("fewest Ready", db.FewestReady(), 1)
+	t.Parallel()
+	for name, test := range map[string]struct {
+		cpu       string
+		phase     v1alpha1.Phase
+		standing  []int
+		evictions int
+	}{
+		"it stays until the successor has come": {"4", v1alpha1.PhaseSucceeded, []int{1, 1}, 1},
+		// It goes just before the eviction, and after a crash between the two nothing holds the place.
+		"the successor needs its very room": {"1500m", v1alpha1.PhaseFailed, []int{2}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, lab.Options{})
+			w.addNodes("worker-1")
+			w.create(statefulSet("db", 2, fixture.PreferApart(hostname), fixture.CPU("1")))
+			db := w.ready("db", 2)
+			w.addNode(lab.Node{Name: "worker-2", CPU: test.cpu})
+			c := w.crashing(modeAll, true)
+			w.ends("db", test.phase)
+			w.stands("db", hostname, test.standing...)
+			c.survived(test.evictions, v1alpha1.ActionReserveCapacity, v1alpha1.ActionEvictPod)
+			w.expect("fewest Ready", db.FewestReady(), 2-test.evictions)
+		})
+	}
 }
 
 func TestCrashesWhileCreatingStuckPodsAgain(t *testing.T) {

@@ -124,6 +124,6 @@ func (w *world) reclaim(name string) {
 	w.Helper()
 	for _, node := range w.nodesLabelled(instanceType, name) {
 		w.must(client.IgnoreNotFound(w.Client.Delete(w.ctx, &node)))
-		w.kubectl("delete", "pods", "--field-selector", "spec.nodeName="+node.Name, "--force", "--grace-period=0")
+		w.kubectl("delete", "pods", "--field-selector", "spec.nodeName="+node.Name, "--force", "--grace-period=0", "--wait=false")
 	}
 }

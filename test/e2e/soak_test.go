@@ -56,8 +56,9 @@ func TestSoak(t *testing.T) {
 	s.populate()
 	// The hourly limit would make any cluster go quiet.
 	s.pod = w.install(modeAll + daemonSets + "settleTime: 3s\nlimits: {movesPerHour: 100000, moveTimeout: 90s}\n")
-	w.intercept, w.tend = m.around(s.failWrite), s.revive
+	w.intercept = m.around(s.failWrite)
 	s.revive()
+	w.tend = s.revive
 
 	faults := s.inflict(w.span("ELBOWROOM_SOAK_TIME", "45s"))
 	s.mu.Lock()
@@ -146,8 +147,6 @@ func (s *soak) resize(i int) {
 func (s *soak) revive() {
 	for i, replica := range s.replicas {
 		if replica == nil || replica.Exited() {
-			s.controller = replica
-			s.lackedNoPermission()
 			s.runReplica(s.pod)
 			s.replicas[i] = s.controller
 		}

@@ -46,7 +46,10 @@ func newWorld(t *testing.T, options lab.Options) *world {
 	}
 	w := &world{T: t, Cluster: cluster, ctx: t.Context()}
 	t.Cleanup(func() {
-		w.lackedNoPermission()
+		// An API server that has just started refuses everyone until it has read the roles.
+		if !options.Restartable {
+			w.lackedNoPermission()
+		}
 		if t.Failed() {
 			state, _ := cluster.Kubectl(context.Background(), "", "get", "nodes,pods", "-A", "-o", "wide")
 			events, _ := cluster.Kubectl(context.Background(), "", "get", "events", "--field-selector", "source=elbowroom")

@@ -2,6 +2,7 @@
 package events
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/report"
 )
 
@@ -46,7 +48,7 @@ func FindingText(f *finding.Finding) string {
 	switch {
 	case f.Repair.Setting != "":
 		return f.Message + ". To have it repaired, " + f.Repair.Setting
-	case len(f.Steps) == 0 && len(f.Repair.Obstacles) > 0:
+	case !slices.ContainsFunc(f.Steps, plan.Active) && len(f.Repair.Obstacles) > 0:
 		return f.Message + ". Not repaired: " + strings.Join(f.Repair.Obstacles, "; ")
 	default:
 		return f.Message

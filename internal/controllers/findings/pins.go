@@ -15,10 +15,7 @@ import (
 func (l *Loop) keepPins(ctx context.Context, c *diagnose.Cluster, workloads []*snapshot.Workload) (err error) {
 	writer := apply.New(l.Live)
 	for _, w := range workloads {
-		var pins map[*snapshot.Pod]string
-		if (w.Deployment != nil || w.StatefulSet != nil) && l.Policy.Withheld(w, c.Wishes(w), false) == "" {
-			pins = plan.Pins(c, w)
-		}
+		pins := plan.Pins(c, w)
 		for _, pod := range w.Pods {
 			want := pins[pod]
 			if want != "" && marks.OwnersAnnotation(pod, want) != "" {
