@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,10 +10,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+
+	"github.com/elbowroom/elbowroom/internal/collect/podlist"
 )
 
 const pageSize = 500
@@ -67,7 +71,8 @@ func (a *apiClient) request(k *kind, namespace string) *rest.Request {
 
 // list hands over one page at a time. client-go's pager would answer an
 // expired token by fetching the whole list in one piece.
-func (a *apiClient) list(ctx context.Context, k *kind, namespace, fieldSelector string, take func(page runtime.Object) error) error {
+func (a *apiClient) list(ctx context.Context, k *kind, namespace, fieldSelector string, take func([]object) error) error {
+	pages := pageReader{kind: k}
 	for token := ""; ; {
 		request := a.request(k, namespace).Param("limit", strconv.Itoa(pageSize))
 		if fieldSelector != "" {
@@ -76,11 +81,7 @@ func (a *apiClient) list(ctx context.Context, k *kind, namespace, fieldSelector 
 		if token != "" {
 			request.Param("continue", token)
 		}
-		page, err := scheme.Scheme.New(k.GroupVersion().WithKind(k.Kind + "List"))
-		if err != nil {
-			return err
-		}
-		err = request.Do(ctx).Into(page)
+		items, next, err := pages.read(ctx, request)
 		if fresh := freshToken(err); fresh != "" && fresh != token {
 			token = fresh
 			continue
@@ -88,17 +89,57 @@ func (a *apiClient) list(ctx context.Context, k *kind, namespace, fieldSelector 
 		if err != nil {
 			return err
 		}
-		list, err := meta.ListAccessor(page)
-		if err != nil {
-			return fmt.Errorf("reading a page: %w", err)
-		}
-		if err := take(page); err != nil {
+		if err := take(items); err != nil || next == "" {
 			return err
 		}
-		if token = list.GetContinue(); token == "" {
-			return nil
-		}
+		token = next
 	}
+}
+
+// pageReader reads the pages of one list into one buffer.
+type pageReader struct {
+	kind   *kind
+	buffer bytes.Buffer
+	pods   podlist.Decoder
+}
+
+func (p *pageReader) read(ctx context.Context, request *rest.Request) (items []object, next string, err error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	p.buffer.Reset()
+	_, err = p.buffer.ReadFrom(body)
+	if err = errors.Join(err, body.Close()); err == nil {
+		items, next, err = p.decode(p.buffer.Bytes())
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("reading a page: %w", err)
+	}
+	return items, next, nil
+}
+
+func (p *pageReader) decode(answer []byte) (items []object, next string, err error) {
+	if p.kind == podKind && podlist.IsProtobuf(answer) {
+		pods, page, err := p.pods.Decode(answer)
+		for _, pod := range pods {
+			items = append(items, pod)
+		}
+		return items, page.Continue, err
+	}
+	page, err := scheme.Scheme.New(p.kind.GroupVersion().WithKind(p.kind.Kind + "List"))
+	if err != nil {
+		return nil, "", err
+	}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, page); err != nil {
+		return nil, "", err
+	}
+	// Each item is copied out, so that one kept object does not hold its whole page.
+	err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+		items = append(items, item.(object))
+		return nil
+	})
+	return items, page.(metav1.ListInterface).GetContinue(), err
 }
 
 // freshToken is the server's offer to go on from the same key at a later

@@ -9,9 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
@@ -143,7 +141,7 @@ func (c *clusterReader) list(ctx context.Context, k *kind, namespace string) err
 	for restarts := 0; ; restarts++ {
 		var err error
 		for _, selector := range fieldSelectors(k) {
-			if err = c.api.list(ctx, k, namespace, selector, func(page runtime.Object) error { return c.addPage(k, page) }); err != nil {
+			if err = c.api.list(ctx, k, namespace, selector, func(page []object) error { return c.addPage(k, page) }); err != nil {
 				break
 			}
 		}
@@ -175,15 +173,16 @@ func fieldSelectors(k *kind) []string {
 	return []string{""}
 }
 
-func (c *clusterReader) addPage(k *kind, page runtime.Object) error {
+func (c *clusterReader) addPage(k *kind, page []object) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	// Each item is copied out, so that one kept object does not hold its whole page.
-	err := meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-		return c.builder.add(k, item.(object))
-	})
-	if err == nil && c.opts.Progress != nil {
+	for _, item := range page {
+		if err := c.builder.add(k, item); err != nil {
+			return err
+		}
+	}
+	if c.opts.Progress != nil {
 		c.opts.Progress(k.resource, len(c.builder.objects[k]))
 	}
-	return err
+	return nil
 }

@@ -34,23 +34,24 @@ func newSharing() sharing {
 }
 
 func (s sharing) add(obj object) {
-	if spec := podSpecOf(obj); spec != nil {
-		for c := range defaults.Containers(spec) {
-			s.shareResources(&c.Resources.Requests)
-			s.shareResources(&c.Resources.Limits)
-		}
-	}
+	shared := false
 	switch o := obj.(type) {
 	case *corev1.Node:
 		s.shareResources(&o.Status.Capacity)
 		s.shareResources(&o.Status.Allocatable)
 	case *corev1.Pod:
-		s.shareWithSibling(sibling{&o.ObjectMeta, &o.Spec})
+		shared = s.shareWithSibling(sibling{&o.ObjectMeta, &o.Spec})
 	case *appsv1.ReplicaSet:
-		s.shareWithSibling(sibling{&o.ObjectMeta, &o.Spec.Template.Spec})
+		shared = s.shareWithSibling(sibling{&o.ObjectMeta, &o.Spec.Template.Spec})
 		shareLabels(o.Labels, o.Spec.Selector, &o.Spec.Template)
 	case *appsv1.Deployment:
 		shareLabels(o.Labels, o.Spec.Selector, &o.Spec.Template)
+	}
+	if spec := podSpecOf(obj); spec != nil && !shared {
+		for c := range defaults.Containers(spec) {
+			s.shareResources(&c.Resources.Requests)
+			s.shareResources(&c.Resources.Limits)
+		}
 	}
 }
 
@@ -71,27 +72,28 @@ func (s sharing) shareResources(list *corev1.ResourceList) {
 	}
 }
 
-func (s sharing) shareWithSibling(this sibling) {
+// shareWithSibling reports whether all containers are now shared.
+func (s sharing) shareWithSibling(this sibling) bool {
 	owner := metav1.GetControllerOfNoCopy(this.meta)
 	if owner == nil {
-		return
+		return false
 	}
 	key := ownerKey{this.meta.Namespace, owner.Kind, owner.Name}
 	last, found := s.siblings[key]
 	s.siblings[key] = this
 	if !found {
-		return
+		return false
 	}
 	shareMap(&this.meta.Labels, last.meta.Labels)
 	shareMap(&this.meta.Annotations, last.meta.Annotations)
 	shareMap(&this.spec.NodeSelector, last.spec.NodeSelector)
 	share(&this.meta.OwnerReferences, &last.meta.OwnerReferences)
-	share(&this.spec.InitContainers, &last.spec.InitContainers)
-	share(&this.spec.Containers, &last.spec.Containers)
 	share(&this.spec.Volumes, &last.spec.Volumes)
 	share(&this.spec.Affinity, &last.spec.Affinity)
 	share(&this.spec.Tolerations, &last.spec.Tolerations)
 	share(&this.spec.TopologySpreadConstraints, &last.spec.TopologySpreadConstraints)
+	initial := share(&this.spec.InitContainers, &last.spec.InitContainers)
+	return share(&this.spec.Containers, &last.spec.Containers) && initial
 }
 
 func shareLabels(own map[string]string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) {
@@ -101,10 +103,12 @@ func shareLabels(own map[string]string, selector *metav1.LabelSelector, template
 	}
 }
 
-func share[T any](field, other *T) {
-	if reflect.DeepEqual(field, other) {
+func share[T any](field, other *T) bool {
+	equal := reflect.DeepEqual(field, other)
+	if equal {
 		*field = *other
 	}
+	return equal
 }
 
 func shareMap(field *map[string]string, other map[string]string) {

@@ -6,7 +6,6 @@ package lanes
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -62,13 +61,23 @@ func Open(state *fit.State, r Request) []Lane {
 		return cmp.Or(cmp.Compare(max(0, share-state.Free(a).CPU), max(0, share-state.Free(b).CPU)), cmp.Compare(a.Offer.Capacity.CPU, b.Offer.Capacity.CPU),
 			cmp.Compare(a.Offer.Capacity.Memory, b.Offer.Capacity.Memory))
 	})
+	var columns []*fit.Column
+	for _, key := range keys {
+		for _, label := range key.Labels() {
+			columns = append(columns, state.Column(topology.Key(label)))
+		}
+	}
 	var open []Lane
+	var id []byte
 	seen := map[string]bool{}
 	for _, node := range slices.Concat(check.Passing(used, rules), roomy, offers) {
-		lane := laneOf(node.Labels, keys)
-		id := fmt.Sprint(lane)
-		if !seen[id] && !snapshot.IsUnknown(id) && fit.Usable(node) && (r.Placement == nil || steer.Allows(r.Placement, node.Node)) {
-			seen[id], open = true, append(open, lane)
+		id = id[:0]
+		for _, column := range columns {
+			value, _ := column.Value(node)
+			id = append(append(id, value...), ',')
+		}
+		if !seen[string(id)] && !snapshot.IsUnknown(string(id)) && fit.Usable(node) && (r.Placement == nil || steer.Allows(r.Placement, node.Node)) {
+			seen[string(id)], open = true, append(open, laneOf(node.Labels, keys))
 		}
 	}
 	return open

@@ -54,7 +54,7 @@ func (p *population) fill(ctx context.Context, c client.Client) error {
 	if err := create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
 		return err
 	}
-	var group errgroup.Group
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for n := range p.nodes {
 		group.Go(func() error { return create(p.nodeAt(n)) })

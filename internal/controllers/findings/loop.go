@@ -27,8 +27,8 @@ import (
 const (
 	// leastPause gathers a burst of changes into one pass.
 	leastPause = 200 * time.Millisecond
-	// restFactor makes the pause a multiple of what the last pass spent on changes, which bounds the CPU that passes take on a large cluster.
-	restFactor = 9
+	// restFactor makes the pause a multiple of what a pass usually spends on changes, which bounds the CPU that passes take on a large cluster.
+	restFactor = 7
 	// quietInterval brings a pass when nothing changes, since waits run out by themselves.
 	quietInterval = 30 * time.Second
 	// busyInterval replaces it while something waits to be reported or repaired.
@@ -70,6 +70,8 @@ func (l *Loop) Start(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
+	// usual rises slowly, or a pass that met the garbage collector would delay the next by seconds.
+	usual := leastPause / restFactor
 	for elected, first := l.Elected, true; ; first = false {
 		select {
 		case <-elected:
@@ -92,8 +94,11 @@ func (l *Loop) Start(ctx context.Context) error {
 		}
 		if p.whole {
 			l.changes.judgedAll(began, p.thought)
-		} else if pause = max(pause, restFactor*p.thought); l.changes.wholeDue.Before(next) {
-			next = l.changes.wholeDue
+		} else {
+			usual = max(min(p.thought, usual+usual/4), leastPause/restFactor)
+			if pause = restFactor * usual; l.changes.wholeDue.Before(next) {
+				next = l.changes.wholeDue
+			}
 		}
 		select {
 		case <-time.After(pause):

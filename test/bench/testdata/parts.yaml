@@ -91,6 +91,7 @@ metadata:
   generateName: app-0-5dbf477db9-
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: app-0-5dbf477db9, uid: 0a1b2c3d-0000-4000-8000-0000000, controller: true, blockOwnerDeletion: true}]
 spec:
+  serviceAccountName: default
   containers:
   - name: app
     image: registry.example/team/app-0:1.4.2
