@@ -23,8 +23,9 @@ func FromFiles(paths []string, stdin io.Reader) (*Inventory, error) {
 		return nil, err
 	}
 	inv := saved.inventory()
-	// A snapshot by a user who may not list nodes says so itself.
-	if len(inv.Nodes) == 0 && !slices.ContainsFunc(inv.Gaps, func(g snapshot.Gap) bool { return g.Resource == "nodes" }) {
+	// A snapshot by a user who may not list nodes says so itself, and one of NodePools alone is of a cluster that has scaled to zero.
+	explained := saved.hasSnapshot && len(inv.NodePools) > 0 || slices.ContainsFunc(inv.Gaps, func(g snapshot.Gap) bool { return g.Resource == "nodes" })
+	if len(inv.Nodes) == 0 && !explained {
 		names := make([]string, len(paths))
 		for i, path := range paths {
 			names[i] = displayName(path)
@@ -39,7 +40,8 @@ func FromFiles(paths []string, stdin io.Reader) (*Inventory, error) {
 type savedCluster struct {
 	*builder
 	// inSnapshot is set among a snapshot's items, which were complete when it was saved, and whose time it records.
-	inSnapshot bool
+	inSnapshot  bool
+	hasSnapshot bool
 }
 
 func (s *savedCluster) BeginList(head stream.Object) error {
@@ -60,7 +62,7 @@ func (s *savedCluster) EndList(list stream.Object, items int) error {
 	if err != nil {
 		return err
 	}
-	s.header.Now = later(s.header.Now, header.TakenAt)
+	s.hasSnapshot, s.header.Now = true, later(s.header.Now, header.TakenAt)
 	s.header.Gaps = append(s.header.Gaps, header.Gaps...)
 	if header.ServerVersion != "" {
 		s.header.Version = header.ServerVersion

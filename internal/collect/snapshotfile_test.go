@@ -64,6 +64,13 @@ func TestSnapshotMayLackNodesItCouldNotRead(t *testing.T) {
 	}
 }
 
+func TestSnapshotOfAClusterThatScaledToZeroIsRead(t *testing.T) {
+	inv := &Inventory{NodePools: everyKind(t).NodePools}
+	wantSameInventory(t, mustRead(t, saved(t, inv, YAML)), inv)
+	_, err := fromText(saved(t, &Inventory{}, YAML))
+	wantError(t, err, "no Node among the objects")
+}
+
 func TestSnapshotFaults(t *testing.T) {
 	text := saved(t, mustRead(t, nodeYAML), YAML)
 	for _, test := range []struct{ old, replacement, want string }{
