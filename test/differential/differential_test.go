@@ -71,7 +71,10 @@ func (s *stage) compare(objects snapshot.Objects, pod *corev1.Pod, covered *tall
 		if free.node != "" && free.node != node.Name && node.Name != sentinel {
 			a = s.probe(onlyOn(node.Name, pod))
 		}
-		blocking := check.Blocking(node)
+		var blocking fit.Rule
+		for _, obstacle := range check.Obstacles(node, fit.Every) {
+			blocking |= obstacle.Rule
+		}
 		if bound := a.node == node.Name; check.Fits(node) != bound || (blocking == 0) != bound {
 			return fmt.Sprintf("%s on %s\nscheduler: %s\nfit: Fits is %t, obstacles %q\n%s",
 				pod.Name, node.Name, cmp.Or(a.refusal, "bound it to "+a.node), check.Fits(node), obstacles(check, node), dump(cluster, free.pod))

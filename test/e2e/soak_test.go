@@ -123,7 +123,7 @@ func (s *soak) populate() {
 	s.must(s.AddNodePool(s.ctx, pool))
 	s.kubectl("patch", "nodepool/default", "--type=merge", "-p", `{"spec": {"disruption": {"budgets": [{"nodes": "50%"}]}}}`)
 	for _, name := range []string{"edge-1", "edge-2"} {
-		s.addNode(lab.Node{Name: name, Labels: map[string]string{edge: "true"}, Taints: []corev1.Taint{fixture.Taint(edge)}})
+		s.addNode(lab.Node{Name: name, InstanceType: edge, Labels: map[string]string{edge: "true"}, Taints: []corev1.Taint{fixture.Taint(edge)}})
 	}
 	s.create(daemonSet("logs"))
 	for i := range s.sizes {
@@ -145,6 +145,10 @@ func (s *soak) resize(i int) {
 
 // revive does a kubelet's work. A replica that loses its lease exits by itself.
 func (s *soak) revive() {
+	log, err := s.ReviveScheduler(s.ctx)
+	if s.must(err); log != "" {
+		s.Logf("the scheduler had exited:\n%s", log[max(0, len(log)-1000):])
+	}
 	for i, replica := range s.replicas {
 		if replica == nil || replica.Exited() {
 			s.runReplica(s.pod)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -88,12 +89,29 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 		return errors.New("restarting the API server needs a cluster started with Options.Restartable")
 	}
 	for _, p := range c.started() {
-		if p.name == apiServer {
+		switch p.name {
+		case apiServer:
 			c.setVital(p, false)
 			p.Kill()
+		case scheduler:
+			c.setVital(p, false)
 		}
 	}
 	return c.serveAPI(ctx, func() (string, error) { return c.server[strings.LastIndex(c.server, ":")+1:], nil })
+}
+
+// ReviveScheduler starts the scheduler again if it has exited, as it may after a gap in its watch, and then gives its log.
+func (c *Cluster) ReviveScheduler(ctx context.Context) (log string, err error) {
+	for _, p := range slices.Backward(c.started()) {
+		if p.name != scheduler {
+			continue
+		}
+		if c.setVital(p, false); !p.Exited() {
+			break
+		}
+		return p.Log(), c.startScheduler(ctx)
+	}
+	return "", nil
 }
 
 func (c *Cluster) serveAPI(ctx context.Context, pickPort func() (string, error)) error {
