@@ -56,9 +56,10 @@ test-unit: ## Run only the tests that need no cluster
 soak: lab ## Inflict faults for 30 minutes, and hold the controller to its promises; takes SEED
 	ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e
 
+# By default Go spends a minute on shrinking each new input, which leaves no time to try any.
 fuzz: ## Fuzz each parser and the webhook; takes FUZZTIME
 	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' internal | sed 's/:func / /' | while read -r file name; do \
-		echo "$$name"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME); done
+		echo "$$name"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x; done
 
 bench: lab ## Measure time and memory on large clusters, beside descheduler
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
