@@ -55,21 +55,30 @@ func (r *run) readScene(ctx context.Context, step *v1alpha1.StepStatus) (*scene,
 	}, nil
 }
 
-// readWorkload adds a Deployment or a StatefulSet, with all that its selector matches.
-func (r *run) readWorkload(ctx context.Context, ref v1alpha1.Reference, objects *snapshot.Objects) error {
-	var written *metav1.LabelSelector
+// readOwner sets a Deployment or a StatefulSet, and gives its selector, or nil if it is gone.
+func (r *run) readOwner(ctx context.Context, ref v1alpha1.Reference, objects *snapshot.Objects) (*metav1.LabelSelector, error) {
+	objects.Deployments, objects.StatefulSets = nil, nil
 	if ref.Kind == snapshot.KindDeployment {
 		deployment, err := read[appsv1.Deployment](ctx, r.Live, ref)
 		if deployment == nil {
-			return err
+			return nil, err
 		}
-		objects.Deployments, written = []*appsv1.Deployment{deployment}, deployment.Spec.Selector
-	} else {
-		set, err := read[appsv1.StatefulSet](ctx, r.Live, ref)
-		if set == nil {
-			return err
-		}
-		objects.StatefulSets, written = []*appsv1.StatefulSet{set}, set.Spec.Selector
+		objects.Deployments = []*appsv1.Deployment{deployment}
+		return deployment.Spec.Selector, nil
+	}
+	set, err := read[appsv1.StatefulSet](ctx, r.Live, ref)
+	if set == nil {
+		return nil, err
+	}
+	objects.StatefulSets = []*appsv1.StatefulSet{set}
+	return set.Spec.Selector, nil
+}
+
+// readWorkload adds a Deployment or a StatefulSet, with all that its selector matches.
+func (r *run) readWorkload(ctx context.Context, ref v1alpha1.Reference, objects *snapshot.Objects) error {
+	written, err := r.readOwner(ctx, ref, objects)
+	if written == nil {
+		return err
 	}
 	selector, err := metav1.LabelSelectorAsSelector(written)
 	if err != nil {
@@ -78,10 +87,14 @@ func (r *run) readWorkload(ctx context.Context, ref v1alpha1.Reference, objects 
 	selected := []client.ListOption{client.InNamespace(ref.Namespace), client.MatchingLabelsSelector{Selector: selector}}
 	var sets appsv1.ReplicaSetList
 	var pods corev1.PodList
-	for _, list := range []client.ObjectList{&sets, &pods} {
+	// Owners are read last, so that whatever has happened to a pod is seen with its cause, such as a scale-down.
+	for _, list := range []client.ObjectList{&pods, &sets} {
 		if err := r.Live.List(ctx, list, selected...); err != nil {
 			return err
 		}
+	}
+	if written, err = r.readOwner(ctx, ref, objects); written == nil {
+		return err
 	}
 	objects.ReplicaSets, objects.Pods = pointers(sets.Items), pointers(pods.Items)
 	return nil
