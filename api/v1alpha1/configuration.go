@@ -91,4 +91,6 @@ type LimitConfiguration struct {
 	MovesPerHour int32 `json:"movesPerHour"`
 	// MoveTimeout is how long one step may take before it is undone.
 	MoveTimeout metav1.Duration `json:"moveTimeout"`
+	// CanaryTime is how long a repair's first new pod must stay Ready before a pod is stopped for it. Unset means SettleTime.
+	CanaryTime *metav1.Duration `json:"canaryTime,omitempty"`
 }

@@ -37,6 +37,8 @@ config:
     concurrentRepairs: 5
     movesPerHour: 120
     moveTimeout: 10m
+    # How long a repair's first new pod must stay Ready before a pod is stopped for it. The default is settleTime.
+    # canaryTime: 60s
 
 image:
   # Required. No image is published: build one, and push it to your registry.

@@ -10,7 +10,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,16 +19,6 @@ import (
 )
 
 const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
-
-// Hold keeps autoscalers off a pod for the length of a repair.
-func (w *Writer) Hold(ctx context.Context, pod v1alpha1.Reference, id marks.ID) error {
-	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.Hold(p, id, marks.PodHolds()) })
-}
-
-// Claim marks a pod as the successor of another, where admission has not.
-func (w *Writer) Claim(ctx context.Context, pod v1alpha1.Reference, replaces types.UID, id marks.ID) error {
-	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.Succeed(p, replaces, id) })
-}
 
 // Repel makes a pod one that the repair's replacement keeps away from.
 func (w *Writer) Repel(ctx context.Context, pod v1alpha1.Reference, id marks.ID) error {
@@ -159,24 +148,5 @@ func (w *Writer) ClearCost(ctx context.Context, pod v1alpha1.Reference) error {
 			delete(p.Annotations, corev1.PodDeletionCost)
 		}
 		delete(p.Annotations, marks.CostSet)
-	})
-}
-
-// Pin makes the change of marks.Pin, unless a repair holds the pod.
-func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
-	return w.editPod(ctx, pod, func(p *corev1.Pod) {
-		if p.Labels[marks.HeldBy] == "" {
-			marks.Pin(p, key)
-		}
-	})
-}
-
-// HoldToPin turns a repair's hold into a pin in one write, so that no autoscaler finds the pod free in between.
-func (w *Writer) HoldToPin(ctx context.Context, pod v1alpha1.Reference, id marks.ID, key string) error {
-	return w.editPod(ctx, pod, func(p *corev1.Pod) {
-		if p.Labels[marks.HeldBy] == string(id) && p.Annotations[marks.DetachedHash] == "" {
-			marks.Release(p)
-			marks.Pin(p, key)
-		}
 	})
 }

@@ -110,6 +110,7 @@ func checkDurations(document []byte) error {
 		SettleTime *string `json:"settleTime"`
 		Limits     struct {
 			MoveTimeout *string `json:"moveTimeout"`
+			CanaryTime  *string `json:"canaryTime"`
 		} `json:"limits"`
 		Capacity struct {
 			UnusedTime *string `json:"unusedTime"`
@@ -128,7 +129,7 @@ func checkDurations(document []byte) error {
 		return nil
 	}
 	return errors.Join(check("settleTime", written.SettleTime), check("limits.moveTimeout", written.Limits.MoveTimeout),
-		check("capacity.unusedTime", written.Capacity.UnusedTime))
+		check("limits.canaryTime", written.Limits.CanaryTime), check("capacity.unusedTime", written.Capacity.UnusedTime))
 }
 
 func validate(c *v1alpha1.Configuration) []error {
@@ -150,6 +151,7 @@ func validate(c *v1alpha1.Configuration) []error {
 	require(c.Limits.ConcurrentRepairs > 0, "limits.concurrentRepairs", "must be at least 1")
 	require(c.Limits.MovesPerHour > 0, "limits.movesPerHour", "must be at least 1")
 	require(c.Limits.MoveTimeout.Duration > 0, "limits.moveTimeout", "must be positive")
+	require(c.Limits.CanaryTime == nil || c.Limits.CanaryTime.Duration >= 0, "limits.canaryTime", "must not be negative")
 	require(c.Capacity.PlaceholderImage != "", "capacity.placeholderImage", "must not be empty")
 	require(c.Capacity.MaxHourlyPrice >= 0, "capacity.maxHourlyPrice", "must not be negative")
 	require(c.Capacity.MaxAddedPools >= 0, "capacity.maxAddedPools", "must not be negative")

@@ -36,6 +36,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/controllers/slack"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/install"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )
 
@@ -159,6 +160,7 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 	server := mgr.GetWebhookServer()
 	server.Register(admission.Path, &webhook.Admission{Handler: metrics.TimeWebhook("pods", &admission.Handler{
 		Cached: mgr.GetCache(), Policy: rules, Standing: standing, Synced: cluster.Synced(),
+		Lease: func() marks.Lease { return cluster.MoveLease(rules) },
 	})})
 	server.Register(admission.WarnPath, &webhook.Admission{Handler: metrics.TimeWebhook("annotations", &admission.Warner{Policy: rules, Standing: standing})})
 	repairs := &repair.Controller{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}

@@ -4,7 +4,6 @@
 package marks
 
 import (
-	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"regexp"
@@ -15,12 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Labels, whose values are repair IDs.
+// Labels.
 const (
 	// HeldBy is on each pod and node that a repair has changed and will restore.
 	HeldBy = "elbowroom.dev/held-by"
 	// PlaceholderFor is on a pod that only reserves a place.
 	PlaceholderFor = "elbowroom.dev/placeholder-for"
+	// Detached is on a pod that a move has taken out of its ReplicaSet, and holds that pod's own UID.
+	Detached = "elbowroom.dev/detached"
 	// avoidPrefix, followed by a repair ID, is on pods whose nodes a replacement must stay off.
 	avoidPrefix = "elbowroom.dev/avoid-"
 )
@@ -29,12 +30,14 @@ const (
 const (
 	// Restore holds, as JSON, the values that annotations had before a repair; null for none.
 	Restore = "elbowroom.dev/restore"
-	// DetachedHash holds the pod-template-hash of a pod that was taken out of its ReplicaSet.
+	// DetachedHash holds the pod-template-hash that an earlier release took off a moved pod. It is only read, to undo such a move.
 	DetachedHash = "elbowroom.dev/detached-hash"
-	// Cordoned tells Elbowroom's cordon from anyone else's.
+	// Cordoned marks a cordon of an earlier release. It is only read, to lift that cordon.
 	Cordoned = "elbowroom.dev/cordoned"
 	// Replaces holds the UID of the pod for whose step this one was steered. It stays for good.
 	Replaces = "elbowroom.dev/replaces"
+	// Rehearsed is the webhook's answer to a dry run by the controller.
+	Rehearsed = "elbowroom.dev/rehearsed"
 	// Adjusted is on pods whose scheduling rules differ from their template's by Elbowroom's doing.
 	Adjusted = "elbowroom.dev/adjusted"
 	// Pinned names the annotation that Elbowroom has set to keep an autoscaler from undoing a spread.
@@ -44,6 +47,10 @@ const (
 	// CostSet repeats a deletion cost that Elbowroom set, which tells it from anyone else's.
 	CostSet = "elbowroom.dev/deletion-cost"
 )
+
+// Reserved is the key of the taint that keeps a node's room for one pod, and its value is the repair's ID.
+// The prefix keeps cluster-autoscaler from expecting the taint on the new nodes of that group.
+const Reserved = "status-taint.cluster-autoscaler.kubernetes.io/elbowroom-reserved"
 
 // Other projects' annotations that keep a pod or a node in place.
 const (
@@ -80,100 +87,6 @@ func On(object metav1.Object) []ID {
 
 var wellFormed = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
-// Hold sets annotations on the object for the length of a repair, and records what they were.
-func Hold(object metav1.Object, id ID, annotations map[string]string) {
-	before := saved(object)
-	for key, value := range annotations {
-		if _, done := before[key]; !done {
-			before[key] = nil
-			if old, ok := object.GetAnnotations()[key]; ok {
-				before[key] = &old
-			}
-		}
-		Annotate(object, key, value)
-	}
-	encoded, _ := json.Marshal(before) // a map of strings always encodes
-	Annotate(object, Restore, string(encoded))
-	Label(object, HeldBy, string(id))
-}
-
-// Succeed marks a pod as the successor of another, and holds it like its siblings.
-func Succeed(pod metav1.Object, replaces types.UID, id ID) {
-	Hold(pod, id, PodHolds())
-	Annotate(pod, Replaces, string(replaces))
-}
-
-// Holds reports whether a repair has set this annotation, and will restore it.
-func Holds(object metav1.Object, key string) bool {
-	_, held := saved(object)[key]
-	return held
-}
-
-// overwritten reports whether the owner has given a held annotation another value since. The same value cannot be told from the hold.
-func overwritten(object metav1.Object, key string) bool {
-	ours, known := PodHolds()[key]
-	value, set := object.GetAnnotations()[key]
-	return known && set && value != ours
-}
-
-// Release takes back what Hold did.
-func Release(object metav1.Object) {
-	annotations := object.GetAnnotations()
-	for key, old := range saved(object) {
-		switch {
-		case overwritten(object, key):
-		case old == nil:
-			delete(annotations, key)
-		default:
-			annotations[key] = *old
-		}
-	}
-	delete(annotations, Restore)
-	delete(object.GetLabels(), HeldBy)
-}
-
-// OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold or a pin.
-func OwnersAnnotation(object metav1.Object, key string) string {
-	if object.GetAnnotations()[Pinned] == key && !overwritten(object, key) {
-		return ""
-	}
-	if old, held := saved(object)[key]; held && !overwritten(object, key) {
-		if old == nil {
-			return ""
-		}
-		return *old
-	}
-	return object.GetAnnotations()[key]
-}
-
-// Pin sets the annotation that keeps an autoscaler off a pod, or with an empty key takes it back. One that the pod's owner has set is left alone.
-func Pin(pod metav1.Object, key string) {
-	annotations := pod.GetAnnotations()
-	if pinned := annotations[Pinned]; (pinned == DoNotDisrupt || pinned == SafeToEvict) && !overwritten(pod, pinned) {
-		delete(annotations, pinned)
-	}
-	delete(annotations, Pinned)
-	if _, theirs := annotations[key]; key != "" && !theirs {
-		Annotate(pod, key, PodHolds()[key])
-		Annotate(pod, Pinned, key)
-	}
-}
-
-// PodHolds keep autoscalers from evicting a pod, and GitOps tools from pruning one that has no controller.
-func PodHolds() map[string]string {
-	return map[string]string{
-		DoNotDisrupt:                        "true",
-		SafeToEvict:                         "false",
-		"argocd.argoproj.io/sync-options":   "Prune=false",
-		"kustomize.toolkit.fluxcd.io/prune": "disabled",
-	}
-}
-
-// NodeHolds keep autoscalers from removing a node because it is cordoned.
-func NodeHolds() map[string]string {
-	return map[string]string{DoNotDisrupt: "true", ScaleDownDisabled: "true"}
-}
-
 // Annotate sets one annotation.
 func Annotate(object metav1.Object, key, value string) {
 	if object.GetAnnotations() == nil {
@@ -190,14 +103,8 @@ func Label(object metav1.Object, key, value string) {
 	object.GetLabels()[key] = value
 }
 
-func saved(object metav1.Object) map[string]*string {
-	var before map[string]*string
-	if text, ok := object.GetAnnotations()[Restore]; ok {
-		// A record that someone has garbled restores nothing, which leaves the holds for them to see.
-		_ = json.Unmarshal([]byte(text), &before)
-	}
-	if before == nil {
-		before = map[string]*string{}
-	}
-	return before
+// IsDetached reports whether a move has taken a pod out of its ReplicaSet.
+func IsDetached(pod metav1.Object) bool {
+	uid, labelled := pod.GetLabels()[Detached]
+	return labelled && uid == string(pod.GetUID()) || pod.GetAnnotations()[DetachedHash] != ""
 }

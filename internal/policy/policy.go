@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -28,22 +29,6 @@ type Policy struct {
 	Setbacks Setbacks
 
 	defaultSpread []Spread
-}
-
-// Setbacks keep a repair from trying again what has just failed.
-type Setbacks struct {
-	// Resting are instance types, or spot pools as Rest words them, that did not launch.
-	Resting []string
-	// Starved are the workloads for which an autoscaler brought no node, although one seemed to be on offer.
-	Starved []types.UID
-}
-
-// Rest names what is rested: a type, or a type in one zone.
-func Rest(instanceType, zone string) string {
-	if zone == "" {
-		return instanceType
-	}
-	return instanceType + " in " + zone
 }
 
 // New wraps a configuration that has been validated.
@@ -81,17 +66,9 @@ func (p Policy) Consents(wishes Wishes) bool {
 // Excludes reports whether a namespace's pods are off limits.
 func (p Policy) Excludes(namespace string) bool { return matchesAny(p.ExcludedNamespaces, namespace) }
 
-// AllowsType reports whether an instance type may be added to a pool.
-func (p Policy) AllowsType(name string) bool { return matchesAny(p.Capacity.InstanceTypes, name) }
-
-// WithinRaise reports whether a limit is at most a percentage above the one that was set.
-func WithinRaise(set, raised int64, percent int32) bool {
-	return float64(raised) <= float64(set)*(100+float64(percent))/100
-}
-
-// Affords reports whether an hourly price is within the cap. One that is not known is.
-func (p Policy) Affords(price float64) bool {
-	return p.Capacity.MaxHourlyPrice == 0 || price <= p.Capacity.MaxHourlyPrice
+// CanaryTime is how long a repair's first new pod must stay Ready.
+func (p Policy) CanaryTime() time.Duration {
+	return ptr.Deref(p.Limits.CanaryTime, p.SettleTime).Duration
 }
 
 // PriorityClass is the class that DaemonSets are granted.

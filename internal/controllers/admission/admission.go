@@ -17,6 +17,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -50,6 +51,8 @@ type Handler struct {
 	Cached   client.Reader
 	Policy   policy.Policy
 	Standing *Standing
+	// Lease gives that of a move which begins now.
+	Lease func() marks.Lease
 	// Synced is closed once the informers can be read without waiting.
 	Synced <-chan struct{}
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -20,8 +19,6 @@ const (
 	mostBackoff  = time.Hour
 	// cooldown follows a repair that came to nothing, so that whatever stopped it cannot make a loop.
 	cooldown = 10 * time.Second
-	// restTime is how long a type or a spot pool that did not launch is left alone.
-	restTime = time.Hour
 	// mostUndoings is how often a repair may be undone before Elbowroom gives way.
 	mostUndoings = 2
 )
@@ -145,31 +142,6 @@ func evictedInVain(r *v1alpha1.Remediation) bool {
 	return r.Status.Phase == v1alpha1.PhaseFailed && slices.ContainsFunc(r.Status.Steps, func(step v1alpha1.StepStatus) bool {
 		return step.Action == v1alpha1.ActionEvictPod && step.State == v1alpha1.StepDone
 	})
-}
-
-// Inform gives a policy that knows of the last hour's failed launches.
-func (h History) Inform(p policy.Policy, now time.Time) policy.Policy {
-	for _, r := range h {
-		if r.Status.Phase != v1alpha1.PhaseFailed || r.Status.Blocked || now.Sub(r.Status.FinishedAt.Time) > restTime {
-			continue
-		}
-		var added *v1alpha1.Capacity
-		starved := false
-		for _, step := range r.Status.Steps {
-			if step.Capacity != nil {
-				added = step.Capacity
-			}
-			starved = step.State == v1alpha1.StepUndone && (step.Capacity != nil || step.Placement != nil && step.Placement.MayLaunch)
-		}
-		if starved && added == nil {
-			p.Setbacks.Starved = append(p.Setbacks.Starved, r.Status.SubjectUID)
-		} else if starved {
-			for _, name := range added.InstanceTypes {
-				p.Setbacks.Resting = append(p.Setbacks.Resting, policy.Rest(name, added.Zone))
-			}
-		}
-	}
-	return p
 }
 
 // FailedNodes lists the nodes on which a subject's steps have been undone.

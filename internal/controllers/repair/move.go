@@ -100,7 +100,7 @@ func (r *run) detach(ctx context.Context, s *scene) (string, error) {
 func (r *run) findReplacement(ctx context.Context, s *scene) (string, error) {
 	if successors := s.successors(); len(successors) > 0 {
 		s.Replacement = new(successors[0].Ref())
-		return nextPass, r.writer.Claim(ctx, *s.Replacement, s.Target.UID, r.id)
+		return nextPass, r.writer.Claim(ctx, *s.Replacement, s.Target.UID, r.id, r.View.MoveLease(r.Policy))
 	}
 	if set := s.replicaSet(); set != nil && r.now.Sub(s.Since.Time) > placingTime/3 {
 		for _, condition := range set.Status.Conditions {

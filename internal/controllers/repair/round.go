@@ -147,7 +147,7 @@ func (r *run) prepare(ctx context.Context, s *scene, earlier []*scene, last *sce
 func (r *run) protect(ctx context.Context, s *scene) error {
 	for _, pod := range s.workload.Replicas() {
 		if pod.Labels[marks.HeldBy] != string(r.id) {
-			if err := r.writer.Hold(ctx, pod.Ref(), r.id); err != nil {
+			if err := r.writer.Hold(ctx, pod.Ref(), r.id, r.View.MoveLease(r.Policy)); err != nil {
 				return err
 			}
 		}

@@ -1,0 +1,40 @@
+package apply
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/marks"
+)
+
+// Hold keeps autoscalers off a pod for the length of a repair.
+func (w *Writer) Hold(ctx context.Context, pod v1alpha1.Reference, id marks.ID, lease marks.Lease) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.HoldPod(p, id, lease) })
+}
+
+// Claim marks a pod as the successor of another, where admission has not.
+func (w *Writer) Claim(ctx context.Context, pod v1alpha1.Reference, replaces types.UID, id marks.ID, lease marks.Lease) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.Succeed(p, replaces, id, lease) })
+}
+
+// Pin makes the change of marks.Pin, unless a repair holds the pod.
+func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] == "" {
+			marks.Pin(p, key)
+		}
+	})
+}
+
+// HoldToPin turns a repair's hold into a pin in one write, so that no autoscaler finds the pod free in between.
+func (w *Writer) HoldToPin(ctx context.Context, pod v1alpha1.Reference, id marks.ID, key string) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] == string(id) && !marks.IsDetached(p) {
+			marks.Release(p)
+			marks.Pin(p, key)
+		}
+	})
+}
