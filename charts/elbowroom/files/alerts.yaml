@@ -105,6 +105,17 @@ groups:
             The last {{ $value }} repairs of {{ $labels.workload_kind }} {{ $labels.workload_namespace }}/{{ $labels.workload }} failed.
             For the cause, run: kubectl get remediations -n {{ $labels.workload_namespace }}
 
+      - alert: ElbowroomWebhookUnreachable
+        expr: sum(increase(elbowroom_rehearsals_total{result="Unanswered"}[3m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server does not reach Elbowroom's webhook.
+          description: >-
+            Pods are admitted unchanged, and no move starts.
+            Check that the control plane may connect to the controller's webhook port.
+
       - alert: ElbowroomDown
         expr: absent(elbowroom_build_info)
         for: 10m

@@ -221,6 +221,15 @@ func TestCloudCallsCarryACauseAndNoText(t *testing.T) {
 	expect(t, "calls", calls(), values{"Ensure,Success": 1, "Ensure,Quota": 1, "Groups,Unknown": 1})
 }
 
+func TestRehearsalsAreCountedFromZero(t *testing.T) {
+	if got := scrape(t, "rehearsals_total"); len(got) != 4 {
+		t.Errorf("before any rehearsal: got %v, want a series for each result", got)
+	}
+	counted := growth(t, "rehearsals_total")
+	ObserveRehearsal(RehearsalUnanswered)
+	expect(t, "rehearsals", counted(), values{"Unanswered": 1})
+}
+
 func TestAWebhookIsTimedAndItsAnswerKept(t *testing.T) {
 	took := growth(t, "webhook_duration_seconds")
 	response := TimeWebhook("pods", admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {

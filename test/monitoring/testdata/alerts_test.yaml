@@ -200,3 +200,23 @@ tests:
               summary: Elbowroom runs, but no leader is judging the cluster.
               description: "Findings are missing or out of date, and no repair starts. Check the lease and the log of the controller."
       - {alertname: ElbowroomDown, eval_time: 10m}
+
+  - name: rehearsals that stay unanswered fire, and those of a restart do not
+    interval: 1m
+    input_series:
+      - series: 'elbowroom_rehearsals_total{pod="a",result="Unanswered"}'
+        values: 0x4 10x14 30+20x9 210x10
+      - series: 'elbowroom_rehearsals_total{pod="a",result="Refused"}'
+        values: 0+5x40
+    alert_rule_test:
+      - {alertname: ElbowroomWebhookUnreachable, eval_time: 7m}
+      - {alertname: ElbowroomWebhookUnreachable, eval_time: 10m}
+      - {alertname: ElbowroomWebhookUnreachable, eval_time: 24m}
+      - alertname: ElbowroomWebhookUnreachable
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The API server does not reach Elbowroom's webhook.
+              description: "Pods are admitted unchanged, and no move starts. Check that the control plane may connect to the controller's webhook port."
+      - {alertname: ElbowroomWebhookUnreachable, eval_time: 33m}
