@@ -34,6 +34,8 @@ func TestCluster(t *testing.T) {
 		"image":     imageIsNeverReady,
 		"held":      nodeHoldsPodsBack,
 		"gates":     readinessGatesDecide,
+		"crash":     crashedPodStaysDown,
+		"owners":    ownerReferencesNeedPermission,
 		"failed":    failedNodeLosesItsPods,
 		"audit":     writesAreRecorded,
 		"loopback":  listenersAreOnLoopback,
@@ -159,6 +161,38 @@ func readinessGatesDecide(s scene) {
 	s.awaitReady(1)
 	setGate(corev1.ConditionFalse)
 	s.awaitReady(0)
+}
+
+func crashedPodStaysDown(s scene) {
+	s.addNode()
+	s.deploy(2, nil)
+	s.awaitReady(2)
+
+	must(s.T, s.c.CrashPod(s.Context(), "default", s.list()[0].Name))
+	// Neither time nor new probes bring it back.
+	must(s.T, s.c.SetNeverReady(s.Context(), s.name, false))
+	time.Sleep(2 * s.c.opts.PodStartDelay)
+	equal(s.T, "Ready", s.pods.Ready(), 1)
+	table, err := s.c.Kubectl(s.Context(), "", "get", "pod", s.list()[0].Name, "--no-headers")
+	must(s.T, err)
+	equal(s.T, "kubectl's columns", strings.Join(strings.Fields(table)[1:4], " "), "0/1 CrashLoopBackOff 1")
+	wantError(s.T, s.c.CrashPod(s.Context(), "default", "absent"), "not found")
+}
+
+func ownerReferencesNeedPermission(s scene) {
+	for _, command := range []string{"create role owners --verb=create --resource=configmaps", "create rolebinding owners --role=owners --user=owners"} {
+		_, err := s.c.Kubectl(s.Context(), "", strings.Fields(command)...)
+		must(s.T, err)
+	}
+	user, err := s.c.KubeconfigFor(s.name)
+	must(s.T, err)
+	const owned = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owned",
+		"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "blockOwnerDeletion": true}]}}`
+	s.eventually("the role to take effect", func() bool {
+		_, err = s.c.Kubectl(s.Context(), owned, "--kubeconfig", user, "create", "--validate=false", "--filename=-")
+		return err == nil || !strings.Contains(err.Error(), "cannot create resource")
+	})
+	wantError(s.T, err, "cannot set blockOwnerDeletion")
 }
 
 func failedNodeLosesItsPods(s scene) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -59,6 +60,51 @@ func (c *Cluster) probeAgain(ctx context.Context, nodeName string) error {
 		}
 	}
 	return errors.Join(waiting...)
+}
+
+// CrashPod makes a Running pod not Ready for good, as a kubelet reports containers in CrashLoopBackOff.
+func (c *Cluster) CrashPod(ctx context.Context, namespace, name string) error {
+	if c.opts.SchedulerOnly {
+		return errNoKWOK
+	}
+	return Wait(ctx, patience, "pod "+name+" to crash", func(ctx context.Context) (bool, error) {
+		var pod corev1.Pod
+		if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
+			return false, err
+		}
+		if pod.Status.Phase != corev1.PodRunning {
+			return false, fmt.Errorf("it is %s, not Running", pod.Status.Phase)
+		}
+		// A verdict that KWOK has yet to give would overwrite the crash.
+		if verdict := podCondition(&pod, corev1.ContainersReady); verdict != nil && verdict.Reason == probeDue && pod.DeletionTimestamp == nil {
+			return false, nil
+		}
+		crash(&pod.Status)
+		err := c.Client.Status().Update(ctx, &pod)
+		if apierrors.IsConflict(err) {
+			return false, nil
+		}
+		return true, err
+	})
+}
+
+func crash(status *corev1.PodStatus) {
+	now := metav1.Now()
+	for i := range status.ContainerStatuses {
+		container := &status.ContainerStatuses[i]
+		container.Ready, container.Started = false, new(false)
+		container.RestartCount++
+		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+		container.LastTerminationState = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", FinishedAt: now}}
+	}
+	for i := range status.Conditions {
+		if condition := &status.Conditions[i]; condition.Type == corev1.ContainersReady || condition.Type == corev1.PodReady {
+			if condition.Status != corev1.ConditionFalse {
+				condition.LastTransitionTime = now
+			}
+			condition.Status, condition.Reason = corev1.ConditionFalse, "ContainersNotReady"
+		}
+	}
 }
 
 // FailNode makes a node unreachable for good, as if its kubelet had died a
