@@ -88,6 +88,9 @@ func (c *Cluster) outranked(w *snapshot.Workload) []*Problem {
 	}
 	p := problem(v1alpha1.ReasonDaemonSetOutranked, "its pod can be preempted on %s, where ordinary pods have a higher priority", words.Count(len(nodes), "node")).
 		because(fmt.Sprintf("%s has %s, and %s in %s has %s", lowest.Name, describePriority(lowest), highest.Workload, highest.Namespace, describePriority(highest)))
+	if grant := c.Policy.GrantFor(lowest.Pod, &c.Snapshot.Objects); grant.Obstacle != "" {
+		p.because("Elbowroom does not raise it: " + grant.Obstacle)
+	}
 	p.Outranker = highest
 	return []*Problem{p}
 }

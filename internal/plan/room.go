@@ -20,8 +20,8 @@ func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
 		return
 	}
 	reason := cmp.Or(outranked, noRoom).Reason
-	low := func(pod *snapshot.Pod) bool { return pod.Priority() < policy.DaemonSetPriority }
-	if slices.ContainsFunc(p.subject.Pods, low) {
+	grant := func(pod *snapshot.Pod) policy.Grant { return p.Policy.GrantFor(pod.Pod, &p.Snapshot.Objects) }
+	if slices.ContainsFunc(p.subject.Pods, func(pod *snapshot.Pod) bool { return grant(pod).Due }) {
 		p.add(v1alpha1.Step{
 			Action: v1alpha1.ActionGrantPriority, Target: p.subject.Reference, Reason: reason,
 			Description: fmt.Sprintf("give new pods of %s the PriorityClass %s; running pods are not restarted", p.subject, p.Policy.PriorityClass()),
@@ -31,9 +31,10 @@ func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
 		return
 	}
 	// Room made for an outranked pod can be taken from it again, so it needs the class first.
-	if outranked != nil && p.Snapshot.PriorityClass(p.Policy.PriorityClass()) != nil && slices.ContainsFunc(noRoom.Pods, low) {
+	raised := func(pod *snapshot.Pod) bool { return grant(pod).Possible() }
+	if outranked != nil && slices.ContainsFunc(noRoom.Pods, raised) {
 		for _, pod := range noRoom.Pods {
-			if low(pod) {
+			if raised(pod) {
 				p.recreate(pod, reason, "with that class")
 			}
 		}

@@ -27,6 +27,9 @@ func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpe
 		s.missingClass[keyOf(w.Reference)] = pod.Spec.PriorityClassName
 		return nil
 	}
+	if w.DaemonSet != nil && s.policy.Withheld(w, s.policy.WishesOf(w, s.applied.Namespace(w.Namespace)), false) == "" {
+		s.policy.GrantFor(pod, &s.applied.Objects).Apply(&pod.Spec)
+	}
 	return pod
 }
 
@@ -101,11 +104,6 @@ func (c *change) resolvePriority(w *snapshot.Workload, spec *corev1.PodSpec) boo
 		return false
 	case sibling >= 0:
 		spec.Priority, spec.PreemptionPolicy = w.Pods[sibling].Spec.Priority, w.Pods[sibling].Spec.PreemptionPolicy
-	}
-	// Elbowroom's own class exists only where its controller is installed.
-	if granted := c.applied.PriorityClass(c.policy.PriorityClass()); granted != nil && w.DaemonSet != nil &&
-		granted.Value > ptr.Deref(spec.Priority, 0) && c.policy.Withheld(w, c.policy.WishesOf(w, c.applied.Namespace(w.Namespace)), false) == "" {
-		use(granted)
 	}
 	return true
 }

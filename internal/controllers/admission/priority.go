@@ -2,18 +2,18 @@ package admission
 
 import (
 	"context"
+	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// grantPriority gives a DaemonSet's pod Elbowroom's class, if that raises its priority.
+// grantPriority gives a DaemonSet's pod Elbowroom's class, if that leaves it better off.
 func (h *Handler) grantPriority(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference) error {
 	// A DaemonSet's first pods can come before the cache has it. Their own annotations are then all there is to go by.
 	set := appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}}}
@@ -29,16 +29,20 @@ func (h *Handler) grantPriority(ctx context.Context, pod *corev1.Pod, owner *met
 	if h.Policy.Withheld(w, h.Policy.WishesOf(w, &namespace), false) != "" {
 		return nil
 	}
-	// The API server refuses a pod whose class does not exist, and no failure policy helps against that.
-	var class schedulingv1.PriorityClass
-	if err := h.Cached.Get(ctx, client.ObjectKey{Name: h.Policy.PriorityClass()}, &class); err != nil {
-		return client.IgnoreNotFound(err)
+	var classes schedulingv1.PriorityClassList
+	var quotas corev1.ResourceQuotaList
+	if err := errors.Join(h.Cached.List(ctx, &classes, client.UnsafeDisableDeepCopy),
+		h.Cached.List(ctx, &quotas, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)); err != nil {
+		return err
 	}
-	preemption := ptr.Deref(class.PreemptionPolicy, corev1.PreemptLowerPriority)
-	if class.DeletionTimestamp != nil || class.Value <= ptr.Deref(pod.Spec.Priority, 0) || preemption != corev1.PreemptNever && !h.Policy.DaemonSets.Preempt {
-		return nil
-	}
-	// It has filled in the other two from the old class already, and refuses the pod unless they match the new one.
-	pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = class.Name, &class.Value, &preemption
+	h.Policy.GrantFor(pod, &snapshot.Objects{PriorityClasses: pointers(classes.Items), Quotas: pointers(quotas.Items)}).Apply(&pod.Spec)
 	return nil
+}
+
+func pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
 }
