@@ -84,11 +84,13 @@ type AzureConfiguration struct {
 	Endpoint string `json:"endpoint"`
 }
 
-// LimitConfiguration bounds how fast repairs go. A workload never has more than one at a time.
+// LimitConfiguration bounds how fast and how far repairs go. A workload never has more than one at a time.
 type LimitConfiguration struct {
 	ConcurrentRepairs int32 `json:"concurrentRepairs"`
 	// MovesPerHour counts moves and evictions across the cluster.
 	MovesPerHour int32 `json:"movesPerHour"`
+	// MaxDomains is the most domains of one key that a spread annotation gets nodes bought or kept for.
+	MaxDomains int32 `json:"maxDomains"`
 	// MoveTimeout is how long one step may take before it is undone.
 	MoveTimeout metav1.Duration `json:"moveTimeout"`
 	// CanaryTime is how long a repair's first new pod must stay Ready before a pod is stopped for it. Unset means SettleTime.

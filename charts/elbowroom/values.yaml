@@ -36,6 +36,8 @@ config:
   limits:
     concurrentRepairs: 5
     movesPerHour: 120
+    # The most nodes, zones or types that one spread annotation gets.
+    maxDomains: 10
     moveTimeout: 10m
     # How long a repair's first new pod must stay Ready before a pod is stopped for it. The default is settleTime.
     # canaryTime: 60s

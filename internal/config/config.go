@@ -38,6 +38,7 @@ func Default() v1alpha1.Configuration {
 		Limits: v1alpha1.LimitConfiguration{
 			ConcurrentRepairs: 5,
 			MovesPerHour:      120,
+			MaxDomains:        10,
 			MoveTimeout:       metav1.Duration{Duration: 10 * time.Minute},
 		},
 	}
@@ -139,10 +140,10 @@ func validate(c *v1alpha1.Configuration) []error {
 			faults = append(faults, fmt.Errorf("%s: %s", key, problem))
 		}
 	}
-	globs := func(key string, patterns []string) {
+	namespaces := func(key string, patterns []string) {
 		for _, pattern := range patterns {
-			_, err := path.Match(pattern, "")
-			require(err == nil && pattern != "" && !strings.ContainsAny(pattern, ", "), key, fmt.Sprintf("%q is neither a name nor a glob", pattern))
+			_, ok := policy.NamespaceRegexp(pattern)
+			require(ok, key, fmt.Sprintf(`%q can match no namespace: write a name of lower-case letters, digits and "-", or a glob such as "team-*"`, pattern))
 		}
 	}
 	modes := []v1alpha1.Mode{v1alpha1.ModeObserve, v1alpha1.ModeAnnotated, v1alpha1.ModeAll}
@@ -150,6 +151,7 @@ func validate(c *v1alpha1.Configuration) []error {
 	require(c.SettleTime.Duration >= 0, "settleTime", "must not be negative")
 	require(c.Limits.ConcurrentRepairs > 0, "limits.concurrentRepairs", "must be at least 1")
 	require(c.Limits.MovesPerHour > 0, "limits.movesPerHour", "must be at least 1")
+	require(c.Limits.MaxDomains > 1, "limits.maxDomains", "must be at least 2")
 	require(c.Limits.MoveTimeout.Duration > 0, "limits.moveTimeout", "must be positive")
 	require(c.Limits.CanaryTime == nil || c.Limits.CanaryTime.Duration >= 0, "limits.canaryTime", "must not be negative")
 	require(c.Capacity.PlaceholderImage != "", "capacity.placeholderImage", "must not be empty")
@@ -163,9 +165,12 @@ func validate(c *v1alpha1.Configuration) []error {
 	require(aws == nil || aws.Region != "" && aws.Cluster != "", "capacity.aws", "needs region and cluster")
 	require(azure == nil || azure.SubscriptionID != "" && azure.ResourceGroup != "" && azure.Cluster != "", "capacity.azure", "needs subscriptionID, resourceGroup and cluster")
 	require(len(c.Capacity.SourceGroups) == 0 || aws != nil || azure != nil, "capacity.sourceGroups", "needs capacity.aws or capacity.azure")
-	globs("excludedNamespaces", c.ExcludedNamespaces)
-	globs("daemonSets.namespaces", c.DaemonSets.Namespaces)
-	globs("capacity.instanceTypes", c.Capacity.InstanceTypes)
+	namespaces("excludedNamespaces", c.ExcludedNamespaces)
+	namespaces("daemonSets.namespaces", c.DaemonSets.Namespaces)
+	for _, pattern := range c.Capacity.InstanceTypes {
+		_, err := path.Match(pattern, "")
+		require(err == nil && pattern != "" && !strings.ContainsAny(pattern, ", "), "capacity.instanceTypes", fmt.Sprintf("%q is neither a name nor a glob", pattern))
+	}
 	if _, err := policy.ParseSpread(c.DefaultSpread); err != nil {
 		faults = append(faults, fmt.Errorf("defaultSpread: %w", err))
 	}

@@ -34,19 +34,22 @@ func TestSettingsAreReadAsPeopleSaveThem(t *testing.T) {
 
 func TestAMistakeIsNamed(t *testing.T) {
 	for file, want := range map[string]string{
-		"mod: all":                        `"mod"`,
-		"Mode: all":                       `"Mode"`,
-		"limits: {movesPerDay: 1}":        `"limits.movesPerDay"`,
-		"mode: everything":                `mode: "everything"`,
-		"mode: all\nmode: observe":        `"mode" already`,
-		"settleTime: 60":                  "settleTime",
-		"limits: {moveTimeout: soon}":     `limits.moveTimeout: "soon"`,
-		"limits: {concurrentRepairs: 0}":  "limits.concurrentRepairs",
-		"defaultSpread: zone=x":           `defaultSpread: "zone=x"`,
-		`excludedNamespaces: ["a, b"]`:    `excludedNamespaces: "a, b"`,
-		"daemonSets: {namespaces: logs}":  "daemonSets.namespaces",
-		"mode: all\n---\nmode: observe\n": "second YAML document",
-		"mode: [":                         "line 1",
+		"mod: all":                              `"mod"`,
+		"Mode: all":                             `"Mode"`,
+		"limits: {movesPerDay: 1}":              `"limits.movesPerDay"`,
+		"mode: everything":                      `mode: "everything"`,
+		"mode: all\nmode: observe":              `"mode" already`,
+		"settleTime: 60":                        "settleTime",
+		"limits: {moveTimeout: soon}":           `limits.moveTimeout: "soon"`,
+		"limits: {concurrentRepairs: 0}":        "limits.concurrentRepairs",
+		"defaultSpread: zone=x":                 `defaultSpread: "zone=x"`,
+		`excludedNamespaces: ["a, b"]`:          `excludedNamespaces: "a, b"`,
+		"daemonSets: {namespaces: logs}":        "daemonSets.namespaces",
+		"mode: all\n---\nmode: observe\n":       "second YAML document",
+		"excludedNamespaces: [Kube-System]":     `excludedNamespaces: "Kube-System" can match no namespace`,
+		`daemonSets: {namespaces: ["kube-.*"]}`: `daemonSets.namespaces: "kube-.*" can match no namespace`,
+		"limits: {maxDomains: 1}":               "limits.maxDomains",
+		"mode: [":                               "line 1",
 	} {
 		if _, err := config.Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %s", file, err, want)

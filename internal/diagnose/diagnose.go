@@ -115,7 +115,7 @@ func (c *Cluster) mistakes(w *snapshot.Workload, wishes policy.Wishes) []*Proble
 	if w.Kind != snapshot.KindDeployment && w.Kind != snapshot.KindStatefulSet && w.Kind != snapshot.KindDaemonSet {
 		return nil
 	}
-	mistakes := wishes.Mistakes
+	mistakes := slices.Concat(wishes.Mistakes, policy.PodMistakes(w), wishes.BeyondCap(w.Desired()))
 	// A key may be a label of what could not be read.
 	if !c.Snapshot.Unread("nodes", "") && !c.Snapshot.Unread("nodepools", "") {
 		mistakes = slices.Concat(mistakes, wishes.UnknownKeys(c.Snapshot))

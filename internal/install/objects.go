@@ -60,7 +60,7 @@ func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionreg
 	}
 }
 
-// AnnotationWebhook has the API server ask for warnings about objects that carry one of Elbowroom's annotations. It changes nothing.
+// AnnotationWebhook has the API server ask for warnings about objects that carry one of Elbowroom's annotations, or a near miss of one. It changes none of them.
 func AnnotationWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
 	webhook := PodWebhook(target)
 	operations := []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update}
@@ -73,8 +73,8 @@ func AnnotationWebhook(target admissionregistrationv1.WebhookClientConfig) admis
 	webhook.Rules = []admissionregistrationv1.RuleWithOperations{rule("apps", "deployments", "statefulsets", "daemonsets"), rule("", "namespaces")}
 	webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{
 		Name: "annotated",
-		Expression: `object.metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/")) || ` +
-			`object.?spec.?template.?metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/"))`,
+		Expression: `[object.?metadata, object.?spec.?template.?metadata].exists(m, [m.?annotations, m.?labels].exists(keys, ` +
+			`keys.orValue({}).exists(k, k.matches("` + policy.KeyPattern + `"))))`,
 	}}
 	return webhook
 }

@@ -6,6 +6,7 @@ package lanes
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -53,6 +54,10 @@ func Open(state *fit.State, r Request) []Lane {
 			}
 		}
 	}
+	// Any other lane would draw the pod away from the node that its step was planned for.
+	if planned := check.Passing(r.planned(state.Snapshot), rules); len(planned) > 0 {
+		return r.lanesOf(state, planned)
+	}
 	roomy = check.Passing(state.Snapshot.Nodes, rules|fit.Room)
 	offers := slices.DeleteFunc(check.Passing(check.Offers(keys...), rules|fit.Room), func(node *snapshot.Node) bool { return !state.MayLaunch(node) })
 	// A lane's type should take its share of the replicas on one node, where one is large enough.
@@ -61,6 +66,28 @@ func Open(state *fit.State, r Request) []Lane {
 		return cmp.Or(cmp.Compare(max(0, share-state.Free(a).CPU), max(0, share-state.Free(b).CPU)), cmp.Compare(a.Offer.Capacity.CPU, b.Offer.Capacity.CPU),
 			cmp.Compare(a.Offer.Capacity.Memory, b.Offer.Capacity.Memory))
 	})
+	return r.lanesOf(state, slices.Concat(check.Passing(used, rules), roomy, offers))
+}
+
+// planned lists the nodes within the placement that the simulation chose, or on which a placeholder keeps a place.
+func (r Request) planned(s *snapshot.Snapshot) []*snapshot.Node {
+	if r.Placement == nil {
+		return nil
+	}
+	var nodes []*snapshot.Node
+	for _, pod := range s.Pods {
+		if pod.Labels[marks.PlaceholderFor] != "" {
+			nodes = append(nodes, pod.Node)
+		}
+	}
+	return slices.DeleteFunc(append(nodes, s.Node(r.Placement.ExpectedNode)), func(node *snapshot.Node) bool {
+		return node == nil || !fit.Usable(node) || !steer.Allows(r.Placement, node.Node)
+	})
+}
+
+// lanesOf gives the lanes of the nodes that the pod may use, each once.
+func (r Request) lanesOf(state *fit.State, nodes []*snapshot.Node) []Lane {
+	keys := r.keys()
 	var columns []*fit.Column
 	for _, key := range keys {
 		for _, label := range key.Labels() {
@@ -70,7 +97,7 @@ func Open(state *fit.State, r Request) []Lane {
 	var open []Lane
 	var id []byte
 	seen := map[string]bool{}
-	for _, node := range slices.Concat(check.Passing(used, rules), roomy, offers) {
+	for _, node := range nodes {
 		id = id[:0]
 		for _, column := range columns {
 			value, _ := column.Value(node)
@@ -155,6 +182,9 @@ func (r Request) choose(open, taken []Lane) (Lane, []corev1.NodeSelectorRequirem
 		}
 		return sum
 	}
+	if !needsOnDemand {
+		open = r.withinCap(open, taken, keys, tallies)
+	}
 	best := slices.MinFunc(open, func(a, b Lane) int { return cost(a) - cost(b) })
 	if needsOnDemand && !topology.IsSpot(best) {
 		keys = append(keys, topology.CapacityType)
@@ -173,6 +203,31 @@ func (r Request) choose(open, taken []Lane) (Lane, []corev1.NodeSelectorRequirem
 		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{lane[label]}})
 	}
 	return lane, requirements
+}
+
+// withinCap keeps several keys from multiplying, since each combination of domains takes a node of its own.
+// Once as many are in use as one key may have, it leaves only those, unless none of them would meet every key.
+func (r Request) withinCap(open, taken []Lane, keys []topology.Key, tallies []*tally) []Lane {
+	if len(keys) < 2 {
+		return open
+	}
+	combination := func(lane Lane) string { return fmt.Sprint(laneOf(lane, keys)) }
+	used := map[string]bool{}
+	for _, lane := range taken {
+		if len(lane) > 0 {
+			used[combination(lane)] = true
+		}
+	}
+	if len(used) < r.Wishes.Spread[0].Most {
+		return open
+	}
+	again := slices.DeleteFunc(slices.Clone(open), func(lane Lane) bool {
+		return slices.ContainsFunc(tallies, func(t *tally) bool { return !t.hasRoom(lane) }) || !used[combination(lane)]
+	})
+	if len(again) == 0 {
+		return open
+	}
+	return again
 }
 
 func valuesOf(label string, lanes []Lane) []string {
@@ -229,14 +284,20 @@ func (t *tally) cost(lane Lane) int {
 	}
 }
 
+// hasRoom reports whether all wanted values are in use, and the lane's may take another replica.
+func (t *tally) hasRoom(lane Lane) bool {
+	value, _ := t.key.Value(lane)
+	domains := min(t.wanted, t.known)
+	return len(t.counts) >= domains && t.counts[value] < rules.Cap(t.replicas, domains)
+}
+
 // exhausted reports whether the lane's value has had its share, and no other is known.
 func (t *tally) exhausted(lane Lane) bool {
 	value, ok := t.key.Value(lane)
 	return ok && !t.steered && t.known < t.wanted && t.counts[value]*t.wanted >= t.replicas
 }
 
-// capPerNode adds a soft spread by node whose skew is the annotation's cap. Karpenter takes the
-// emptiest node as having none, so it then keeps to that cap, and needs no more nodes than were asked for.
+// capPerNode adds a soft spread by node. Karpenter takes the emptiest node as having none, so to it the skew is the most replicas on a node.
 func (r Request) capPerNode() {
 	pod, wanted := r.Pod.Pod, r.wanted(topology.Node, 0)
 	if wanted < 2 || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
@@ -246,7 +307,7 @@ func (r Request) capPerNode() {
 	}
 	constraint := corev1.TopologySpreadConstraint{
 		TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: r.Selector.DeepCopy(),
-		MaxSkew: int32(rules.Cap(r.Replicas, wanted)), //nolint:gosec // a count of replicas
+		MaxSkew: int32(rules.NodeSkew(r.Replicas, wanted)), //nolint:gosec // a count of replicas
 	}
 	if hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" {
 		metav1.AddLabelToSelector(constraint.LabelSelector, appsv1.DefaultDeploymentUniqueLabelKey, hash)

@@ -109,3 +109,26 @@ func TestPodsStayValidWhereNodesLackTheKeysLabels(t *testing.T) {
 		admit(t, c, v1alpha1.AnnotationSpread, key, 4)
 	}
 }
+
+// Karpenter launches a node for each combination that pods prefer.
+func TestLanesKeepToTheCapOnDomains(t *testing.T) {
+	for _, test := range []struct {
+		spread   string
+		replicas int32
+	}{
+		{"instance-type=1000", 12}, {"spot-pool=1000", 40}, {"zone, instance-type=10", 30}, {"zone, instance-type=1000", 100}, {"zone, instance-type=5", 60},
+	} {
+		random := rand.New(rand.NewPCG(1, 0))
+		c := fixture.New()
+		for i := range 3 * 15 {
+			c.Node(fixture.Node{Name: fmt.Sprint(random.Uint32()), Zone: fmt.Sprint("zone-", i%3), Type: fmt.Sprint("type-", i/3), Spot: true})
+		}
+		combinations := map[string]bool{}
+		for _, lane := range admit(t, c, v1alpha1.AnnotationSpread, test.spread, test.replicas) {
+			combinations[fmt.Sprint(lane)] = true
+		}
+		if len(combinations) > int(config.Default().Limits.MaxDomains) {
+			t.Errorf("%s on %d replicas takes %d kinds of node", test.spread, test.replicas, len(combinations))
+		}
+	}
+}

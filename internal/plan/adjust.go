@@ -189,7 +189,7 @@ func (p *planner) readmit(stuck *diagnose.Problem) bool {
 	var helped []*snapshot.Pod
 	for _, pod := range stuck.Pods {
 		lacksIt := steer.AdjustSpec(pod.Spec.DeepCopy(), p.adjustment(p.subject))
-		if lacksIt && !policy.OptsOut(pod.Annotations) && p.state.Land(p.successor(pod), true) != nil {
+		if lacksIt && !policy.OptsOut(pod) && p.state.Land(p.successor(pod), true) != nil {
 			helped = append(helped, pod)
 		}
 	}

@@ -30,7 +30,7 @@ var mustRead = []string{
 
 // Protection says what its owner has put on a pod to keep it where it is, or is empty.
 func Protection(pod *corev1.Pod, now time.Time) string {
-	if policy.OptsOut(pod.Annotations) {
+	if policy.OptsOut(pod) {
 		return v1alpha1.AnnotationRepair + `: "false"`
 	}
 	if marks.OwnersAnnotation(pod, marks.SafeToEvict) == "false" {

@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"cmp"
+	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,13 +28,15 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	}
 	pins := map[*snapshot.Pod]string{}
 	for _, s := range rules.Measure(c.Now, w, wishes) {
-		for _, pod := range carriers(s, w) {
+		held := carriers(s, w, int(c.Policy.Limits.MaxDomains))
+		anchors := nodeAnchors(s, w, held)
+		for _, pod := range held {
 			node := pod.Node
 			switch autoscaler := autoscalerOf(c.Snapshot, node); {
 			case !fit.Usable(node) || c.Snapshot.Retiring[node.Name]:
 			case autoscaler == snapshot.ClusterAutoscaler && (s.Annotated() || s.Soft && repaired):
 				pins[pod] = marks.SafeToEvict
-			case autoscaler == snapshot.Karpenter && s.Annotated() && !keepsItself(pod, s):
+			case autoscaler == snapshot.Karpenter && s.Annotated() && (!keepsItself(pod, s) || anchors[pod]):
 				pins[pod] = marks.DoNotDisrupt
 			}
 		}
@@ -51,12 +56,15 @@ func autoscalerOf(s *snapshot.Snapshot, node *snapshot.Node) snapshot.Autoscaler
 	}
 }
 
-// carriers lists the replicas that a rule's standing rests on.
-func carriers(s *rules.Standing, w *snapshot.Workload) []*snapshot.Pod {
+// carriers lists the replicas that a rule's standing rests on. Under an annotation they stand in at most so many domains.
+func carriers(s *rules.Standing, w *snapshot.Workload, maxDomains int) []*snapshot.Pod {
 	bound := slices.DeleteFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Node == nil })
 	if s.Source != rules.MinOnDemand {
 		if len(s.Counts) < 2 {
 			return nil
+		}
+		if s.Annotated() && len(s.Counts) > maxDomains {
+			return slices.Concat(firstDomains(bound, s.Key, maxDomains)...)
 		}
 		return bound
 	}
@@ -65,12 +73,65 @@ func carriers(s *rules.Standing, w *snapshot.Workload) []*snapshot.Pod {
 	return bound[:min(len(bound), s.Wanted)]
 }
 
+// firstDomains groups pods by domain, and gives at most so many groups. Those with a pin come first, so that pins stay where they are.
+func firstDomains(pods []*snapshot.Pod, key topology.Key, count int) [][]*snapshot.Pod {
+	byDomain := map[string][]*snapshot.Pod{}
+	for _, pod := range pods {
+		if domain, ok := key.Value(pod.Node.Labels); ok {
+			byDomain[domain] = append(byDomain[domain], pod)
+		}
+	}
+	var groups [][]*snapshot.Pod
+	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
+		groups = append(groups, byDomain[domain])
+	}
+	slices.SortStableFunc(groups, func(a, b []*snapshot.Pod) int {
+		return cmp.Or(falseFirst(!slices.ContainsFunc(a, pinned), !slices.ContainsFunc(b, pinned)), len(b)-len(a))
+	})
+	return groups[:min(count, len(groups))]
+}
+
+func pinned(pod *snapshot.Pod) bool { return pod.Annotations[marks.Pinned] != "" }
+
+// nodeAnchors picks a replica on each node that the annotation asks for, where their skews alone would let Karpenter do with fewer.
+func nodeAnchors(s *rules.Standing, w *snapshot.Workload, held []*snapshot.Pod) map[*snapshot.Pod]bool {
+	if s.Key != topology.Node || !s.Annotated() {
+		return nil
+	}
+	loosest := 0
+	for _, pod := range w.Replicas() {
+		// A carrier whose skew is above the cap is pinned for that, and so does not move.
+		if skew := nodeSkewOf(pod); skew <= s.Cap() || !slices.Contains(held, pod) {
+			loosest = max(loosest, min(skew, s.Replicas))
+		}
+	}
+	if rules.FewestNodes(slices.Collect(maps.Values(s.Counts)), loosest) >= s.Available {
+		return nil
+	}
+	anchors := map[*snapshot.Pod]bool{}
+	for _, pods := range firstDomains(held, s.Key, s.Available) {
+		anchors[slices.MinFunc(pods, func(a, b *snapshot.Pod) int {
+			return cmp.Or(falseFirst(keepsItself(a, s), keepsItself(b, s)), falseFirst(!pinned(a), !pinned(b)))
+		})] = true
+	}
+	return anchors
+}
+
+// nodeSkewOf gives the most replicas that Karpenter leaves on a node to which it sends this one.
+func nodeSkewOf(pod *snapshot.Pod) int {
+	skew := math.MaxInt
+	for _, c := range pod.Spec.TopologySpreadConstraints {
+		if c.TopologyKey == corev1.LabelHostname && fit.Selects(c.LabelSelector, pod.Labels) {
+			skew = min(skew, int(c.MaxSkew))
+		}
+	}
+	return skew
+}
+
 // keepsItself reports whether a pod carries a preference that holds it in its domain under a rule.
 func keepsItself(pod *snapshot.Pod, s *rules.Standing) bool {
 	if s.Key == topology.Node {
-		return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-			return c.TopologyKey == string(s.Key) && int(c.MaxSkew) <= s.Cap() && fit.Selects(c.LabelSelector, pod.Labels)
-		})
+		return nodeSkewOf(pod) <= s.Cap()
 	}
 	lane := snapshot.LaneOf(pod.Pod)
 	preferred, ok := s.Key.Value(lane)

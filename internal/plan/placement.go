@@ -95,7 +95,7 @@ func (p *planner) anchor(r *relocation, state *fit.State) string {
 			// The scheduler would preempt a pod of lower priority to be rid of its label.
 			outranked := r.successor.CanPreempt() && pod.Priority() < r.successor.Priority()
 			return outranked || pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
-				policy.OptsOut(pod.Annotations) || p.Wishes(pod.Workload).OptedOut
+				policy.OptsOut(pod) || p.Wishes(pod.Workload).OptedOut
 		})
 		if len(pods) == 0 {
 			return fmt.Sprintf("a replacement for %s could not be kept off %s while a node is launched for it", r.pod.Name, name)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,18 +18,19 @@ type Spread struct {
 	Key topology.Key
 	// Count is zero where none was written.
 	Count int
+	// Most is the administrator's cap on the number of domains, or zero where the annotation has only been parsed.
+	Most int
 }
 
 // Domains gives how many the spread asks for, where the pods can reach so many.
 func (s Spread) Domains(reachable int) int {
-	switch {
-	case s.Count > 0:
-		return s.Count
-	case s.Key == topology.Zone:
-		return max(2, reachable)
-	default:
-		return 2
+	domains := 2
+	if s.Count > 0 {
+		domains = s.Count
+	} else if s.Key == topology.Zone {
+		domains = max(2, reachable)
 	}
+	return min(domains, cmp.Or(s.Most, domains))
 }
 
 // Share is a number of replicas, or a percentage of them.

@@ -78,7 +78,7 @@ func TestWhoConsents(t *testing.T) {
 
 func TestTheNearestSpreadWins(t *testing.T) {
 	_, _, wishes := read(t, "defaultSpread: node", "Deployment", "spread= Zone , INSTANCE-TYPE = 3, example.com/Rack,", "spread=spot-pool", "spread=node")
-	want := []policy.Spread{{Key: topology.Zone}, {Key: topology.InstanceType, Count: 3}, {Key: "example.com/Rack"}}
+	want := []policy.Spread{{Key: topology.Zone, Most: 10}, {Key: topology.InstanceType, Count: 3, Most: 10}, {Key: "example.com/Rack", Most: 10}}
 	if !slices.Equal(wishes.Spread, want) || len(wishes.Mistakes) > 0 {
 		t.Errorf("got %+v, want %+v", wishes, want)
 	}

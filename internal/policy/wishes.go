@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -41,10 +42,22 @@ func (w Wishes) UnknownKeys(s *snapshot.Snapshot) []string {
 	return mistakes
 }
 
+// BeyondCap gives a mistake for each spread that asks for more domains than so many replicas are allowed.
+func (w Wishes) BeyondCap(replicas int) []string {
+	var mistakes []string
+	for _, spread := range w.Spread {
+		if allowed := spread.Domains(0); spread.Count > allowed && replicas > allowed {
+			mistakes = append(mistakes, fmt.Sprintf("%s: %s=%d counts as %d, which is the configuration's limits.maxDomains",
+				v1alpha1.AnnotationSpread, spread.Key.Name(), spread.Count, allowed))
+		}
+	}
+	return mistakes
+}
+
 // layer is one place where annotations may stand.
 type layer struct {
-	name        string
-	annotations map[string]string
+	name string
+	*metav1.ObjectMeta
 	// own layers are the workload's, where an opt-out beats a nearer opt-in.
 	own bool
 }
@@ -53,31 +66,37 @@ type layer struct {
 func (p Policy) WishesOf(w *snapshot.Workload, namespace *corev1.Namespace) Wishes {
 	var layers []layer
 	if w.Template != nil {
-		layers = append(layers, layer{"the pod template", w.Template.Annotations, true})
+		layers = append(layers, layer{"the pod template", &w.Template.ObjectMeta, true})
 	} else if len(w.Pods) > 0 {
-		layers = append(layers, layer{"the pods", known(w.Pods[0].Annotations), true})
+		layers = append(layers, layer{"the pods", &metav1.ObjectMeta{Annotations: known(w.Pods[0].Annotations), Labels: w.Pods[0].Labels}, true})
 	}
 	if w.Meta != nil && w.Kind != snapshot.KindPod {
-		layers = append(layers, layer{"the " + w.Kind, w.Meta.Annotations, true})
+		layers = append(layers, layer{"the " + w.Kind, w.Meta, true})
 	}
-	layers = append(layers, layer{"Namespace " + namespace.Name, namespace.Annotations, false})
+	layers = append(layers, layer{"Namespace " + namespace.Name, &namespace.ObjectMeta, false})
 
-	wishes := Wishes{Spread: p.defaultSpread}
-	asked := map[string]bool{}
+	wishes := Wishes{Spread: slices.Clone(p.defaultSpread)}
+	var askedToSpread, final bool
 	for _, l := range slices.Backward(layers) {
-		for _, key := range slices.Sorted(maps.Keys(l.annotations)) {
-			if !strings.HasPrefix(key, annotationPrefix) {
+		for _, key := range slices.Sorted(maps.Keys(l.Annotations)) {
+			if !hasPrefixFold(key, annotationPrefix) || key != v1alpha1.AnnotationRepair && resemblesRepair(key) {
 				continue
 			}
-			if err := wishes.read(key, l.annotations[key]); err != nil {
+			if err := wishes.read(key, l.Annotations[key]); err != nil {
 				wishes.Mistakes = append(wishes.Mistakes, fmt.Sprintf("%s on %s: %v", key, l.name, err))
 			}
-			asked[key] = true
+			askedToSpread = askedToSpread || key == v1alpha1.AnnotationSpread
+		}
+		wishes.Mistakes = append(wishes.Mistakes, nearMisses(l, l.name)...)
+		if OptsOut(l) {
+			wishes.OptedOut, final = true, final || l.own
 		}
 	}
-	wishes.OptedOut = wishes.OptedOut || slices.ContainsFunc(layers, func(l layer) bool { return l.own && OptsOut(l.annotations) })
-	wishes.OptedIn = !wishes.OptedOut &&
-		(wishes.OptedIn || asked[v1alpha1.AnnotationSpread] && len(wishes.Spread) > 0 || wishes.MinOnDemand.Amount > 0)
+	wishes.OptedOut = wishes.OptedOut || final
+	wishes.OptedIn = !wishes.OptedOut && (wishes.OptedIn || askedToSpread && len(wishes.Spread) > 0 || wishes.MinOnDemand.Amount > 0)
+	for i := range wishes.Spread {
+		wishes.Spread[i].Most = int(p.Limits.MaxDomains)
+	}
 	return wishes
 }
 
@@ -102,16 +121,6 @@ func (w *Wishes) read(key, value string) (err error) {
 	return err
 }
 
-// OptsOut reports whether annotations forbid repairs. A value that cannot be read does, since it may have meant to.
-func OptsOut(annotations map[string]string) bool {
-	value, set := annotations[v1alpha1.AnnotationRepair]
-	if !set {
-		return false
-	}
-	on, _ := parseSwitch(value)
-	return !on
-}
-
 func annotationNames() []string {
 	return []string{
 		v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand, v1alpha1.AnnotationRepair,
@@ -122,6 +131,6 @@ func annotationNames() []string {
 // known leaves out Elbowroom's own marks, which pods carry beside their owners' annotations.
 func known(annotations map[string]string) map[string]string {
 	kept := maps.Clone(annotations)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(annotationNames(), key) })
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(annotationNames(), key) && !resemblesRepair(key) })
 	return kept
 }

@@ -34,9 +34,9 @@ type Rule struct {
 	// Constraint is set for SpreadConstraint.
 	Constraint *corev1.TopologySpreadConstraint
 
-	term  *corev1.PodAffinityTerm
-	count int
-	share policy.Share
+	term   *corev1.PodAffinityTerm
+	spread policy.Spread
+	share  policy.Share
 }
 
 // Of lists the rules about its own replicas that a pod and its workload's annotations carry.
@@ -61,7 +61,7 @@ func Of(state *fit.State, pod *snapshot.Pod, wishes policy.Wishes) []Rule {
 		}
 	}
 	for _, spread := range wishes.Spread {
-		all = append(all, Rule{Source: SpreadAnnotation, Key: spread.Key, count: spread.Count})
+		all = append(all, Rule{Source: SpreadAnnotation, Key: spread.Key, spread: spread})
 	}
 	if wishes.MinOnDemand.Amount > 0 {
 		all = append(all, Rule{Source: MinOnDemand, Key: topology.CapacityType, share: wishes.MinOnDemand})

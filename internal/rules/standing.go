@@ -135,10 +135,10 @@ func (s *Standing) setGoal() {
 }
 
 func (s *Standing) annotatedCount(existing int) int {
-	if s.Key == topology.Zone && s.count == 0 {
+	if s.Key == topology.Zone && s.spread.Count == 0 {
 		existing += len(slices.DeleteFunc(s.launchable(), snapshot.IsUnknown))
 	}
-	return policy.Spread{Key: s.Key, Count: s.count}.Domains(existing)
+	return s.spread.Domains(existing)
 }
 
 // othersExist reports whether a spread counts a domain, usable or not, other than those with replicas.

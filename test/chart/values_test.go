@@ -124,16 +124,19 @@ func TestTheExamplesGiveValidConfigurationsAndTheSameBytesTwice(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for set, want := range map[string]string{
-		"image.repository=":                      "No image of Elbowroom is published",
-		"image.digest=latest":                    "digest",
-		"replicaCount=3":                         "replicaCount",
-		"config.mode=repair":                     "mode",
-		"config.mode=null":                       "mode",
-		"config.setleTime=1m":                    "setleTime",
-		"config.settleTime=60":                   "settleTime",
-		"config.limits.movesPerHour=0":           "movesPerHour",
-		"config.capacity.aws.region=eu-west-1":   "cluster",
-		"config.capacity.sourceGroups={workers}": "needs config.capacity.aws",
+		"image.repository=":                       "No image of Elbowroom is published",
+		"image.digest=latest":                     "digest",
+		"replicaCount=3":                          "replicaCount",
+		"config.mode=repair":                      "mode",
+		"config.mode=null":                        "mode",
+		"config.setleTime=1m":                     "setleTime",
+		"config.settleTime=60":                    "settleTime",
+		"config.excludedNamespaces={Kube-System}": "excludedNamespaces",
+		"config.excludedNamespaces={ns/team}":     "excludedNamespaces",
+		"config.daemonSets.namespaces={kube-.*}":  "namespaces",
+		"config.limits.movesPerHour=0":            "movesPerHour",
+		"config.capacity.aws.region=eu-west-1":    "cluster",
+		"config.capacity.sourceGroups={workers}":  "needs config.capacity.aws",
 		"config.capacity.aws.region=r,config.capacity.aws.cluster=c,config.capacity.azure.subscriptionID=s," +
 			"config.capacity.azure.resourceGroup=g,config.capacity.azure.cluster=c": "not both",
 	} {

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -265,6 +266,12 @@ func TestAMistakeInAnAnnotationIsWarnedOfWhenItIsApplied(t *testing.T) {
 		{spread(deployment("misspelt", 1), "zoen"), `"zoen"`},
 		{deployment("template", 1, fixture.Annotation(v1alpha1.AnnotationMinOnDemand, "many")), "min-on-demand on the pod template"},
 		{spread(&corev1.Namespace{ObjectMeta: named("team")}, "zone=0"), "spread on Namespace team"},
+		{annotated(deployment("capitals", 1), "Elbowroom.dev/Repair", "false"), "counts as an opt-out"},
+		{annotated(deployment("slip", 1), "elbowrom.dev/repair", "false"), "counts as an opt-out"},
+		{deployment("labelled", 1, fixture.Label(v1alpha1.AnnotationRepair, "false")), "label elbowroom.dev/repair on the pod template"},
+		{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "labelled", Labels: map[string]string{v1alpha1.AnnotationRepair: "false"}}}, "on Namespace labelled"},
+		{spread(deployment("few", 2), "node=1000"), ""},
+		{spread(deployment("many", 11), "node=1000"), "limits.maxDomains"},
 	} {
 		heard = nil
 		w.must(user.Create(w.ctx, test.object))
@@ -273,6 +280,9 @@ func TestAMistakeInAnAnnotationIsWarnedOfWhenItIsApplied(t *testing.T) {
 		}
 	}
 	w.tells("misspelt", "InvalidAnnotation", "zoen")
+	if !t.Failed() {
+		w.tells("capitals", "InvalidAnnotation", "Elbowroom.dev/Repair")
+	}
 }
 
 func fullestFirst(counts map[string]int) []int {

@@ -34,8 +34,8 @@ webhooks:
     matchConditions:
       - name: annotated
         expression: >-
-          object.metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/")) ||
-          object.?spec.?template.?metadata.?annotations.orValue({}).exists(k, k.startsWith("elbowroom.dev/"))
+          [object.?metadata, object.?spec.?template.?metadata].exists(m, [m.?annotations, m.?labels].exists(keys,
+          keys.orValue({}).exists(k, k.matches("(?i)^elbowroom|/repair$"))))
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 2

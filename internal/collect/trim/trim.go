@@ -17,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/policy"
 )
 
 // Object trims obj in place, and leaves other types than an inventory's alone.
@@ -102,7 +104,7 @@ var keptAnnotations = []string{
 
 func annotations(all map[string]string) map[string]string {
 	maps.DeleteFunc(all, func(key, _ string) bool {
-		return !slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+		return !slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) && !policy.MeantForElbowroom(key)
 	})
 	if len(all) == 0 {
 		return nil

@@ -104,7 +104,7 @@ func (h *Handler) handle(ctx context.Context, request admission.Request) (admiss
 	pod.Namespace = request.Namespace
 	owner := metav1.GetControllerOf(&pod)
 	if request.Operation != admissionv1.Create || owner == nil || pod.Spec.NodeName != "" || !createdBy(owner, request.UserInfo.Username) ||
-		h.Policy.Paused || h.Policy.Excludes(pod.Namespace) || policy.OptsOut(pod.Annotations) {
+		h.Policy.Paused || h.Policy.Excludes(pod.Namespace) || policy.OptsOut(&pod) {
 		return unchanged, nil
 	}
 	// The patch is made between two encodings by this program, so that it leaves alone the fields of a newer cluster.

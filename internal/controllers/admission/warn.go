@@ -3,9 +3,12 @@ package admission
 import (
 	"context"
 	"encoding/json"
+	"math"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -26,6 +29,7 @@ type Warner struct {
 type annotated struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
+		Replicas *int `json:"replicas"`
 		Template struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
 		} `json:"template"`
@@ -46,7 +50,8 @@ func (h *Warner) Handle(ctx context.Context, request admission.Request) admissio
 			w.Meta, w.Template = &object.Metadata, &corev1.PodTemplateSpec{ObjectMeta: object.Spec.Template.Metadata}
 		}
 		wishes := h.Policy.WishesOf(w, namespace)
-		mistakes := wishes.Mistakes
+		// A Namespace's annotation is for workloads of any size.
+		mistakes := slices.Concat(wishes.Mistakes, wishes.BeyondCap(ptr.Deref(object.Spec.Replicas, math.MaxInt)))
 		if state := h.Standing.state.Load(); state != nil {
 			mistakes = append(mistakes, wishes.UnknownKeys(state.Snapshot)...)
 		}
