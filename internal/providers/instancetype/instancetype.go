@@ -29,6 +29,17 @@ var (
 	azureMemory = map[string]int64{"f": 2, "b": 4, "d": 4, "e": 8, "l": 8}
 	gcpMemory   = map[string]int64{"highcpu": 2, "standard": 4, "highmem": 8}
 
+	// awsOddMemory has, in MiB per vCPU, the families whose ratio is not their category's. Zero leaves one unknown.
+	awsOddMemory = map[string]int64{
+		"c5n": 2688, "c3": 1920, "c4": 1920, "m3": 3840, "r3": 7808, "r4": 7808, "i2": 7808, "i3": 7808, "x1": 15616, "x1e": 31232,
+		"c1": 0, "m1": 0, "m2": 0, "t1": 0,
+	}
+	// awsOddTypes are those that even their family's ratio does not tell.
+	awsOddTypes = map[string]struct{ cpus, mebibytes int64 }{
+		"c5n.9xlarge": {36, 96 << 10}, "c5n.18xlarge": {72, 192 << 10}, "c4.8xlarge": {36, 60 << 10}, "r3.large": {2, 15 << 10},
+		"t2.nano": {1, 512}, "t2.micro": {1, 1 << 10}, "t2.small": {1, 2 << 10},
+	}
+
 	burstableMemory = map[string]int64{"nano": gibibyte / 2, "micro": gibibyte, "small": 2 * gibibyte, "medium": 4 * gibibyte}
 )
 
@@ -62,6 +73,13 @@ func awsShape(category, generation, features, size string) Shape {
 	} else if category == "x" && strings.Contains(features, "e") {
 		shape.Memory *= 2
 	}
+	family := category + generation + features
+	if perCPU, odd := awsOddMemory[family]; odd {
+		shape.Memory = shape.CPUs * perCPU * mebibyte
+	}
+	if odd, ok := awsOddTypes[family+"."+size]; ok {
+		shape.CPUs, shape.Memory = odd.cpus, odd.mebibytes*mebibyte
+	}
 	return shape
 }
 
@@ -87,6 +105,22 @@ func gcpShape(series, class string, cpus int64) Shape {
 		perCPU = 1
 	}
 	return Shape{CPUs: cpus, Memory: cpus * perCPU * gibibyte, Architecture: architecture(strings.HasSuffix(series, "a"))}
+}
+
+// MostMemoryPerCPU gives the most bytes per vCPU of an AWS family such as c5n, or of a whole category such as c. It is zero if the name does not tell.
+func MostMemoryPerCPU(familyOrCategory string) (most int64) {
+	family := familyOrCategory
+	if lopsided, ok := map[string]string{"c": "c5n", "x": "x2iedn"}[family]; ok {
+		family = lopsided
+	} else if !strings.ContainsAny(family, "0123456789") {
+		family += "5"
+	}
+	for _, size := range []string{"xlarge", "18xlarge"} {
+		if shape, ok := Parse(family + "." + size); ok {
+			most = max(most, (shape.Memory+shape.CPUs-1)/shape.CPUs)
+		}
+	}
+	return most
 }
 
 // AWSCPUs gives the vCPUs of an AWS size such as 2xlarge, or zero.

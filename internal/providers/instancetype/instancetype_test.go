@@ -24,6 +24,12 @@ func TestParse(t *testing.T) {
 		{"m7i-flex.2xlarge", 8, 32, "amd64"},
 		{"m6g.medium", 1, 4, "arm64"},
 		{"c7gd.4xlarge", 16, 32, "arm64"},
+		{"c5n.large", 2, 5.25, "amd64"},
+		{"c5n.18xlarge", 72, 192, "amd64"},
+		{"c4.8xlarge", 36, 60, "amd64"},
+		{"r4.xlarge", 4, 30.5, "amd64"},
+		{"x1e.xlarge", 4, 122, "amd64"},
+		{"t2.micro", 1, 1, "amd64"},
 		{"t3.nano", 2, 0.5, "amd64"},
 		{"t4g.medium", 2, 4, "arm64"},
 		{"t3.large", 2, 8, "amd64"},
@@ -55,7 +61,7 @@ func TestParse(t *testing.T) {
 
 func TestANameThatTellsNoSizeStaysUnknown(t *testing.T) {
 	for _, name := range []string{
-		"", "large", "m5.metal", "m5.small", "g5.xlarge", "inf2.xlarge", "m5.0xlarge", "m5.99999999999999999999xlarge",
+		"", "large", "m5.metal", "m5.small", "m2.xlarge", "g5.xlarge", "inf2.xlarge", "m5.0xlarge", "m5.99999999999999999999xlarge",
 		"Standard_NC6s_v3", "Standard_M8ls_v2", "Standard_DS3_v2", "Standard_FX4mds_v2", "Standard_E8-4ds_v5", "Standard_D0s_v5",
 		"a2-highgpu-1g", "e2-medium", "n2-custom-4-8192", "n2-standard-99999999",
 	} {
@@ -94,6 +100,14 @@ func TestAssume(t *testing.T) {
 		capacity, allocatable := instancetype.Assume(c.requests, c.maxCPUs, c.maxMemory)
 		if capacity.CPU != c.cpus*1000 || c.requests.FitsIn(allocatable) != c.fits {
 			t.Errorf("%s: got %+v with %+v allocatable, want %d CPUs and a fit of %t", name, capacity, allocatable, c.cpus, c.fits)
+		}
+	}
+}
+
+func TestACategoryHasTheMemoryOfItsMostLopsidedFamily(t *testing.T) {
+	for name, want := range map[string]float64{"c": 192.0 / 72, "c5n": 192.0 / 72, "c6i": 2, "m": 4, "x": 32, "g": 0, "g5": 0} {
+		if got := float64(instancetype.MostMemoryPerCPU(name)) / gibibyte; got < want || got > want+0.001 {
+			t.Errorf("%s: got %g GiB a vCPU, want %g", name, got, want)
 		}
 	}
 }

@@ -32,17 +32,17 @@ func (c *catalogue) assume(name string, requests snapshot.Resources) (capacity, 
 
 // ordinaryMemory gives the most memory per vCPU, where the pool has only families whose names tell that. None of those has a GPU.
 func (c *catalogue) ordinaryMemory() (perCPU int64, ordinary bool) {
-	for _, by := range []struct{ trait, suffix string }{{"instance-family", ".xlarge"}, {"instance-category", "5.xlarge"}} {
-		values, closed := c.listed(c.keyOf(by.trait))
+	for _, trait := range []string{"instance-family", "instance-category"} {
+		values, closed := c.listed(c.keyOf(trait))
 		if !closed {
 			continue
 		}
 		for _, value := range values {
-			shape, ok := instancetype.Parse(value + by.suffix)
-			if !ok {
+			most := instancetype.MostMemoryPerCPU(value)
+			if most == 0 {
 				return 0, false
 			}
-			perCPU = max(perCPU, shape.Memory/shape.CPUs)
+			perCPU = max(perCPU, most)
 		}
 		return perCPU, true
 	}
