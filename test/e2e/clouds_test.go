@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"encoding/json"
 	"errors"
+	"regexp"
 	"runtime"
 	"slices"
 	"testing"
@@ -71,6 +72,9 @@ func TestAGroupIsCreatedUsedAndDeleted(t *testing.T) {
 		w.expectList("the groups added", cloud.added(), []string{cloud.choices()[0]})
 		w.expect("fewest Ready", web.FewestReady(), 2)
 
+		// The settings that allowed the group are not needed to take it back.
+		w.controller.Kill()
+		w.startController(regexp.MustCompile(`(sourceGroups|instanceTypes): \[.*?], `).ReplaceAllString(configuration, ""))
 		w.kubectl("delete", "deployment/web")
 		w.until("the group to be deleted", func() bool { return len(cloud.added()) == 0 })
 		w.expect("groups left", len(cloud.groups()), 1)

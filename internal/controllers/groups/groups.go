@@ -45,6 +45,8 @@ type Keeper struct {
 	attentive time.Time
 
 	templatesRead time.Time
+	// blind is set where there is no source, and the role may not list groups.
+	blind bool
 }
 
 type wish struct {
@@ -216,10 +218,11 @@ func (k *Keeper) read(ctx context.Context) (err error) {
 	if last := k.View(); last != nil {
 		view = *last
 	}
-	if view.InstanceTypes, err = k.provider.InstanceTypes(ctx); err == nil && len(k.policy.Capacity.SourceGroups) > 0 {
-		if view.Groups, err = k.provider.Groups(ctx); err == nil && (time.Since(k.templatesRead) > templateLife || len(view.Refusals) > 0) {
-			err = k.readTemplates(ctx, &view)
-		}
+	if view.InstanceTypes, err = k.provider.InstanceTypes(ctx); err == nil {
+		view.Groups, err = k.readGroups(ctx)
+	}
+	if err == nil && (time.Since(k.templatesRead) > templateLife || len(view.Refusals) > 0) {
+		err = k.readTemplates(ctx, &view)
 	}
 	if err != nil {
 		k.refuseAll(err)
@@ -227,6 +230,21 @@ func (k *Keeper) read(ctx context.Context) (err error) {
 	}
 	k.publish(&view)
 	return nil
+}
+
+// readGroups looks for clones even with no source, since earlier settings may have left some.
+// A role that was granted only to read prices is asked once.
+func (k *Keeper) readGroups(ctx context.Context) ([]cloud.Group, error) {
+	if k.blind {
+		return nil, nil
+	}
+	groups, err := k.provider.Groups(ctx)
+	if failure, ok := errors.AsType[*cloud.Error](err); ok && failure.Cause != cloud.Transient && len(k.policy.Capacity.SourceGroups) == 0 {
+		log.FromContext(ctx).Info("not looking for node groups that earlier settings may have left", "cause", failure.Message)
+		k.blind = true
+		return nil, nil
+	}
+	return groups, err
 }
 
 // refuseAll lets findings name a missing permission, where the cloud has never been read.

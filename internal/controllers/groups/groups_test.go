@@ -19,6 +19,8 @@ import (
 type scripted struct {
 	groups  []cloud.Group
 	failure error
+	// unlisted is the answer to a request for the groups.
+	unlisted error
 
 	mu     sync.Mutex
 	writes []string
@@ -28,7 +30,7 @@ func (*scripted) InstanceTypes(context.Context) ([]cloud.InstanceType, error) { 
 func (*scripted) Template(context.Context, string) (cloud.Template, error) {
 	return cloud.Template{}, nil
 }
-func (s *scripted) Groups(context.Context) ([]cloud.Group, error) { return s.groups, nil }
+func (s *scripted) Groups(context.Context) ([]cloud.Group, error) { return s.groups, s.unlisted }
 func (s *scripted) Delete(_ context.Context, name string) error   { return s.write("delete " + name) }
 func (s *scripted) Ensure(context.Context, cloud.Pool) (cloud.Group, error) {
 	return cloud.Group{}, s.write("create")
@@ -80,6 +82,22 @@ func TestWhatTheKeeperWritesInFiveMinutesOfBeingAsked(t *testing.T) {
 			synctest.Wait()
 			if got, want := fmt.Sprint(provider.writes, cause), fmt.Sprint(test.writes, test.cause); got != want {
 				t.Errorf("%s: got %s, want %s", name, got, want)
+			}
+		})
+	}
+}
+
+func TestWithNoSourceClonesAreStillFoundWhereTheRoleAllows(t *testing.T) {
+	for want, provider := range map[int]*scripted{
+		1: {groups: []cloud.Group{{Name: "left", State: cloud.Ready}}},
+		0: {unlisted: &cloud.Error{Cause: cloud.Permission}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			keeper := groups.New(provider, policy.New(config.Default()), func() {})
+			go func() { _ = keeper.Start(t.Context()) }()
+			synctest.Wait()
+			if view := keeper.View(); len(view.Groups) != want || view.Refusals == nil || view.Templates == nil {
+				t.Errorf("got %+v, want a whole view with %d groups", view, want)
 			}
 		})
 	}
