@@ -14,3 +14,6 @@ const (
 	// AnnotationAllowDowntime lets the last Ready replica stop where it cannot run twice.
 	AnnotationAllowDowntime = "elbowroom.dev/allow-downtime"
 )
+
+// AnnotationEdit is set to "false" on a NodePool that Elbowroom must not change. Types then go into a companion pool.
+const AnnotationEdit = "elbowroom.dev/edit"

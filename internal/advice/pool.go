@@ -56,8 +56,12 @@ func (a *adviser) raiseLimit() *finding.Patch {
 }
 
 func inGit(pool *snapshot.Pool) string {
-	if pool.ManagedBy == "" {
+	switch {
+	case pool.ManagedBy != "":
+		return fmt.Sprintf("; make the change at its source, since %s owns the pool", pool.ManagedBy)
+	case pool.NotEdited != "":
+		return "; make the change at the source of the pool, " + pool.NotEdited
+	default:
 		return ""
 	}
-	return fmt.Sprintf("; make the change at its source, since %s owns the pool", pool.ManagedBy)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,9 +44,9 @@ func (w *Writer) claimsOf(ctx context.Context, pool string) ([]*karpv1.NodeClaim
 	return claims, err
 }
 
-func unmanaged(pool *karpv1.NodePool) error {
-	if manager := karpenter.ManagedBy(pool); manager != "" {
-		return fmt.Errorf("%s owns it", manager)
+func editable(pool *karpv1.NodePool) error {
+	if why := karpenter.NotEdited(pool); why != "" {
+		return fmt.Errorf("it is a pool %s", why)
 	}
 	return nil
 }
@@ -53,7 +54,7 @@ func unmanaged(pool *karpv1.NodePool) error {
 // AddTypes lets a NodePool launch more types.
 func (w *Writer) AddTypes(ctx context.Context, pool string, types []string) error {
 	return w.editPool(ctx, pool, func(p *karpv1.NodePool, _ []*karpv1.NodeClaim) error {
-		return errors.Join(unmanaged(p), karpenter.AddTypes(p, types))
+		return errors.Join(editable(p), karpenter.AddTypes(p, types))
 	})
 }
 
@@ -68,7 +69,7 @@ func (w *Writer) RemoveType(ctx context.Context, pool, name string) error {
 		if claims, err := w.claimsOf(ctx, pool); err != nil || len(claims) > 0 {
 			return err
 		}
-		return client.IgnoreNotFound(w.client.Delete(ctx, &current, client.Preconditions{UID: &current.UID, ResourceVersion: &current.ResourceVersion}))
+		return w.deletePool(ctx, &current)
 	}
 	return w.editPool(ctx, pool, func(p *karpv1.NodePool, claims []*karpv1.NodeClaim) error {
 		if !karpenter.Uses(p, name, claims) {
@@ -81,7 +82,7 @@ func (w *Writer) RemoveType(ctx context.Context, pool, name string) error {
 // RaiseLimits raises a NodePool's limits, to at most a percentage above its owner's.
 func (w *Writer) RaiseLimits(ctx context.Context, pool string, limits corev1.ResourceList, percent int32) error {
 	return w.editPool(ctx, pool, func(p *karpv1.NodePool, _ []*karpv1.NodeClaim) error {
-		return errors.Join(unmanaged(p), karpenter.RaiseLimits(p, limits, percent))
+		return errors.Join(editable(p), karpenter.RaiseLimits(p, limits, percent))
 	})
 }
 
@@ -107,27 +108,121 @@ func (w *Writer) AddCompanion(ctx context.Context, source string, types []string
 		if karpenter.SourceOf(p) != source {
 			return errors.New("a pool of that name is someone else's")
 		}
-		karpenter.Grow(p, limits)
+		karpenter.GrowCompanion(p, limits)
 		return karpenter.AddTypes(p, types)
 	})
 }
 
-// FollowSource copies a source's template to its companion again, or freezes one that has no source. The drift that this may cause is the one that the source's owner asked for.
-func (w *Writer) FollowSource(ctx context.Context, companion string) error {
-	return edit(ctx, w.client, v1alpha1.Reference{Kind: karpenter.Kind, Name: companion}, func(pool *karpv1.NodePool) error {
-		name := karpenter.SourceOf(pool)
-		if name == "" {
+// NoteRevert marks a pool whose edit was undone, so that nothing is added to it again.
+func (w *Writer) NoteRevert(ctx context.Context, pool string) error {
+	return w.editPool(ctx, pool, func(p *karpv1.NodePool, _ []*karpv1.NodeClaim) error {
+		karpenter.NoteRevert(p, time.Now())
+		return nil
+	})
+}
+
+// editCompanion changes a companion, knowing its source as it is now. Any other pool is left alone.
+func (w *Writer) editCompanion(ctx context.Context, name string, change func(karpenter.Pair) error) error {
+	return edit(ctx, w.client, v1alpha1.Reference{Kind: karpenter.Kind, Name: name}, func(pool *karpv1.NodePool) error {
+		source := karpenter.SourceOf(pool)
+		if source == "" {
 			return nil
 		}
-		var source karpv1.NodePool
-		err := w.client.Get(ctx, client.ObjectKey{Name: name}, &source)
-		if err == nil {
-			karpenter.Follow(pool, &source)
-		} else if apierrors.IsNotFound(err) {
-			karpenter.Freeze(pool)
+		pair := karpenter.Pair{Companion: pool, Source: &karpv1.NodePool{}}
+		if err := w.client.Get(ctx, client.ObjectKey{Name: source}, pair.Source); apierrors.IsNotFound(err) {
+			pair.Source = nil
+		} else if err != nil {
+			return err
 		}
-		return client.IgnoreNotFound(err)
+		return change(pair)
 	})
+}
+
+// readNodes adds the NodeClaims and nodes of both pools.
+func (w *Writer) readNodes(ctx context.Context, pair *karpenter.Pair) error {
+	for _, pool := range []string{pair.Companion.Name, karpenter.SourceOf(pair.Companion)} {
+		var nodes corev1.NodeList
+		claims, err := w.claimsOf(ctx, pool)
+		if err = errors.Join(err, w.client.List(ctx, &nodes, client.MatchingLabels{karpv1.NodePoolLabelKey: pool})); err != nil {
+			return err
+		}
+		pair.Claims = append(pair.Claims, claims...)
+		for i := range nodes.Items {
+			pair.Nodes = append(pair.Nodes, &nodes.Items[i])
+		}
+	}
+	return nil
+}
+
+// FollowSource brings a companion in step with its source, and opens its budget for a turn, if that is given and still due.
+// The drift that this may cause is the one that the source's owner asked for.
+func (w *Writer) FollowSource(ctx context.Context, companion string, turn karpv1.DisruptionReason) error {
+	return w.editCompanion(ctx, companion, func(pair karpenter.Pair) error {
+		due := false
+		if turn != "" {
+			if err := w.readNodes(ctx, &pair); err != nil {
+				return err
+			}
+			due = pair.Turn(time.Now()) == turn
+		}
+		if karpenter.Follow(pair.Companion, pair.Source); due {
+			karpenter.OpenBudget(pair.Companion, turn, time.Now())
+		}
+		return nil
+	})
+}
+
+// RetireCompanion stops a companion from launching nodes, and loses no pod. A controller that runs again revives it.
+func (w *Writer) RetireCompanion(ctx context.Context, name string) error {
+	return w.editCompanion(ctx, name, func(pair karpenter.Pair) error {
+		karpenter.Retire(pair.Companion)
+		return nil
+	})
+}
+
+// HandBack takes one step towards a companion's pods running in other pools, and deletes the companion once it has no NodeClaim.
+// It does not wait: call it every few seconds until the pool is gone. When the calls stop, so does Karpenter, within four minutes.
+//
+// The companion's nodes drift, so Karpenter replaces them one at a time, the new node first, while the source is at rest
+// and its budgets allow it. A pod that fits no other pool, or that its disruption budget protects, keeps its node.
+func (w *Writer) HandBack(ctx context.Context, companion string) error {
+	var emptied *karpv1.NodePool
+	err := w.editCompanion(ctx, companion, func(pair karpenter.Pair) error {
+		if err := w.readNodes(ctx, &pair); err != nil {
+			return err
+		}
+		pool := pair.Companion
+		// Deleting a pool deletes its nodes, so it goes only once it was unable to launch before they were counted.
+		if limit, limited := pool.Spec.Limits[corev1.ResourceCPU]; limited && limit.IsZero() && len(karpenter.ClaimsOf(pool, pair.Claims)) == 0 {
+			emptied = pool
+			return nil
+		}
+		if pair.Source != nil {
+			karpenter.FollowBudgets(pool, pair.Source)
+		}
+		karpenter.Retire(pool)
+		karpenter.DriftAll(pool)
+		if !pair.AtRest() || !pair.Allows(karpv1.DisruptionReasonDrifted, time.Now()) {
+			return nil
+		}
+		free, err := w.freePods(ctx, pair)
+		if free {
+			karpenter.OpenBudget(pool, karpv1.DisruptionReasonDrifted, time.Now())
+		}
+		return err
+	})
+	if err != nil || emptied == nil {
+		return err
+	}
+	// Karpenter writes the pool's status as its last node goes. The next call tries again.
+	if err := w.deletePool(ctx, emptied); !apierrors.IsConflict(err) {
+		return err
+	}
+	return nil
+}
+
+func (w *Writer) deletePool(ctx context.Context, pool *karpv1.NodePool) error {
+	return client.IgnoreNotFound(w.client.Delete(ctx, pool, client.Preconditions{UID: &pool.UID, ResourceVersion: &pool.ResourceVersion}))
 }
 
 // PoolIsCurrent reports whether a list of pools has this one as the API server has it, and Ready.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +23,12 @@ func AddsCapacity(step v1alpha1.Step) bool { return step.Capacity != nil }
 func (p *planner) addCapacity(problem *diagnose.Problem) {
 	var step *v1alpha1.Step
 	var obstacle string
+	if len(problem.Pods) == 0 && slices.Contains(p.Policy.Setbacks.Denied, p.subject.UID) {
+		// Capacity that does not come must not keep the replicas from being spread over what there is.
+		if p.rebalance(p.Problems(p.subject)); len(p.plan.Steps) > 0 {
+			return
+		}
+	}
 	switch {
 	case p.subject.Deployment == nil && p.subject.StatefulSet == nil:
 		obstacle = "capacity is added only for Deployments and StatefulSets"
@@ -63,10 +70,35 @@ func (p *planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	if slices.ContainsFunc(p.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.Autoscaler == snapshot.ClusterAutoscaler }) {
 		return nil, "a node group is added only by a controller that has a cloud and capacity.sourceGroups configured"
 	}
-	return nil, noTypeHelps
+	return nil, p.noTypeHelps()
 }
 
-const noTypeHelps = "no type in capacity.instanceTypes would help that has the pool's architecture, is within its limits and the price cap, and has not just failed to launch"
+func (p *planner) noTypeHelps() string {
+	why := "no type in capacity.instanceTypes would help that has the pool's architecture, is within its limits, is not far larger than the pods need, and has not just failed to launch"
+	if p.Policy.Capacity.MaxHourlyPrice > 0 {
+		why += "; and only a type whose price is known, also on demand where the pool may use that, passes the price cap"
+	}
+	return why
+}
+
+// notEdited says why nothing is added to a pool, in a clause that follows its name, or is empty.
+func notEdited(c *diagnose.Cluster, pool *snapshot.Pool) string {
+	if pool.NotEdited == "" && slices.Contains(c.Policy.Setbacks.Reverted, pool.Ref.Name) {
+		return policy.EditReverted
+	}
+	return pool.NotEdited
+}
+
+// withCompanion gives a copy of a pool that counts its companion's nodes against its limits too.
+func withCompanion(s *snapshot.Snapshot, pool *snapshot.Pool) *snapshot.Pool {
+	both := *pool
+	for _, other := range s.Pools {
+		if other.Source == pool.Ref.Name {
+			both.Usage = both.Usage.Plus(other.Usage)
+		}
+	}
+	return &both
+}
 
 func (p *planner) widenStep(w *Widening) *v1alpha1.Step {
 	step := &v1alpha1.Step{
@@ -81,19 +113,24 @@ func (p *planner) widenStep(w *Widening) *v1alpha1.Step {
 	for _, node := range w.nodes {
 		cpus = max(cpus, node.Offer.Capacity.CPU)
 	}
-	why := "which picks its types by more than a list"
-	if w.Pool.ManagedBy != "" {
-		why = "which " + w.Pool.ManagedBy + " owns"
+	why := cmp.Or(notEdited(p.Cluster, w.Pool), "which picks its types by more than a list")
+	most := snapshot.Resources{CPU: nodes * cpus}.With(snapshot.ResourceNodes, nodes)
+	within := ""
+	if len(w.Pool.Limits) > 0 {
+		within = ", within that pool's limits"
 	}
-	step.Action, step.Capacity.Limits = v1alpha1.ActionAddNodePool, snapshot.Resources{CPU: nodes * cpus}.With(snapshot.ResourceNodes, nodes).List()
-	step.Description = fmt.Sprintf("add a pool of up to %s of %s beside %s, %s", words.Count(int(nodes), "node"), words.List(w.Values), w.Pool.Ref, why)
+	if limit, limited := w.Pool.Limits[corev1.ResourceCPU]; limited {
+		most.CPU = min(most.CPU, limit.MilliValue()-w.Pool.Usage.CPU)
+	}
+	step.Action, step.Capacity.Limits = v1alpha1.ActionAddNodePool, most.List()
+	step.Description = fmt.Sprintf("add a pool of up to %s of %s beside %s, %s%s", words.Count(int(nodes), "node"), words.List(w.Values), w.Pool.Ref, why, within)
 	return step
 }
 
 // cloneGroup picks the one spot pool to create a group for. If more are needed, the next round adds the next.
 func (p *planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	s := newShortage(p.Cluster, problem)
-	pod, obstacle := s.unplaced()[0], noTypeHelps
+	pod, obstacle := s.unplaced()[0], p.noTypeHelps()
 	var offers []*snapshot.Node
 	for _, source := range p.Snapshot.Clonable {
 		check := p.Soon.Check(pod)
@@ -105,9 +142,14 @@ func (p *planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string)
 			offers = append(offers, s.helpful(p.Soon, pod, source, source.Catalogue)...)
 		}
 	}
+	var sizes []int64
+	for _, node := range p.Soon.Check(pod).Passing(p.Snapshot.Nodes, fit.Fixed) {
+		sizes = append(sizes, size(snapshot.ResourcesOf(node.Status.Allocatable)))
+	}
+	usual := smallest(sizes)
 	node := s.best(slices.DeleteFunc(offers, func(node *snapshot.Node) bool {
-		return !p.Policy.Affords(node.Offer.Price) ||
-			slices.Contains(p.Policy.Setbacks.Resting, policy.Rest(node.Labels[corev1.LabelInstanceTypeStable], node.Labels[corev1.LabelTopologyZone]))
+		rest := policy.Rest{Pool: node.Pool.Ref.Name, InstanceType: node.Labels[corev1.LabelInstanceTypeStable], Zone: node.Labels[corev1.LabelTopologyZone]}
+		return !p.Policy.Affords(node.Offer.Price) || oversized(node, pod, usual) || slices.Contains(p.Policy.Setbacks.Resting, rest)
 	}))
 	if node == nil {
 		return nil, obstacle
@@ -129,9 +171,9 @@ func (p *planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string)
 	owners, theirs := catalogue.OwnersLimits()
 	switch {
 	case !theirs:
-		return nil, fmt.Sprintf("%s is at capacity.maxNodesPerPool", pool.Ref)
-	case pool.ManagedBy != "":
-		return nil, fmt.Sprintf("%s is not edited, since %s owns it", pool.Ref, pool.ManagedBy)
+		return nil, fmt.Sprintf("%s is at capacity.maxNodesPerPool, or at what its source's limits leave", pool.Ref)
+	case notEdited(p.Cluster, pool) != "":
+		return nil, fmt.Sprintf("%s, %s, is not edited", pool.Ref, notEdited(p.Cluster, pool))
 	}
 	percent := p.Policy.Capacity.LimitRaisePercent
 	needed, limits := pool.Usage.Plus(fit.Charge(problem.Offer)), corev1.ResourceList{}
@@ -141,9 +183,9 @@ func (p *planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string)
 			continue
 		}
 		set := snapshot.ResourcesOf(owners).Get(name)
-		if !policy.WithinRaise(set, needed.Get(name), percent) {
+		if total := withCompanion(p.Snapshot, pool).Usage.Plus(fit.Charge(problem.Offer)).Get(name); !policy.WithinRaise(set, total, percent) {
 			return nil, fmt.Sprintf("capacity.limitRaisePercent (%d) does not let the limit of %s go from %s to %s",
-				percent, pool.Ref, snapshot.Amount(name, set), snapshot.Amount(name, needed.Get(name)))
+				percent, pool.Ref, snapshot.Amount(name, set), snapshot.Amount(name, total))
 		}
 		limits[name], raised = snapshot.Quantity(name, needed.Get(name)), append(raised, snapshot.Amount(name, needed.Get(name)))
 	}

@@ -10,8 +10,10 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/providers/instancetype"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
 // Widening is the least that a NodePool must also be allowed to launch for a problem to end.
@@ -79,7 +81,7 @@ type widener struct {
 // inPlace widens the pool itself. The controller does that only by adding to a list of types: adding
 // a family and a size would also allow each of them with all the others, which nobody configured.
 func (s *widener) inPlace(catalogue snapshot.Widener) *Widening {
-	if s.scope == Configured && s.pool.ManagedBy != "" {
+	if s.scope == Configured && notEdited(s.Cluster, s.pool) != "" {
 		return nil
 	}
 	found := s.widen(catalogue)
@@ -92,7 +94,7 @@ func (s *widener) inPlace(catalogue snapshot.Widener) *Widening {
 	return found
 }
 
-// beside fills a companion pool. That gets a limit of its own, but is no way round a source's that has been reached.
+// beside fills a companion pool, which keeps to its source's limits.
 func (s *widener) beside(catalogue snapshot.Widener) *Widening {
 	companion, ok := catalogue.Companion()
 	if !ok || s.Snapshot.Added >= int(s.Policy.Capacity.MaxAddedPools) {
@@ -108,19 +110,19 @@ func (s *widener) beside(catalogue snapshot.Widener) *Widening {
 // widen adds one value at a time, for as long as a pod has no node that helps.
 func (s *widener) widen(catalogue snapshot.Widener) *Widening {
 	result := &Widening{Pool: s.pool}
-	candidates := s.candidates(catalogue)
-	state := s.Soon.Fork()
+	candidates, usual := s.candidates(catalogue), s.usualSize()
+	state, pool := s.Soon.Fork(), withCompanion(s.Snapshot, s.pool)
 	for _, pod := range s.unplaced() {
 		if len(s.problem.Pods) > 0 && state.Land(pod, false) != nil {
 			continue
 		}
-		node := s.best(s.helpful(state, pod, s.pool, catalogue))
+		node := s.best(s.helpful(state, pod, pool, catalogue))
 		if node == nil {
 			wider := map[*snapshot.Node]string{}
 			var offers []*snapshot.Node
 			for _, value := range candidates {
 				if widened, ok := catalogue.Widen(s.key, value); ok {
-					if offer := s.best(s.helpful(state, pod, s.pool, widened)); offer != nil && s.sameArchitecture(offer) {
+					if offer := s.best(s.helpful(state, pod, pool, widened)); offer != nil && s.sameArchitecture(offer) && !oversized(offer, pod, usual) {
 						wider[offer], offers = value, append(offers, offer)
 					}
 				}
@@ -182,8 +184,46 @@ func (s *widener) candidates(catalogue snapshot.Widener) []string {
 	return slices.DeleteFunc(names, func(name string) bool {
 		repeated := seen[name]
 		seen[name] = true
-		price, sold := s.Snapshot.Prices[name]
-		return repeated || s.Snapshot.Catalogued && !sold || restricted && !s.Policy.AllowsType(name) ||
-			!s.Policy.Affords(price) || slices.Contains(s.Policy.Setbacks.Resting, name)
+		_, sold := s.Snapshot.Prices[name]
+		return repeated || s.Snapshot.Catalogued && !sold || restricted && !s.Policy.AllowsType(name) || !s.affords(name) || s.rests(name)
 	})
+}
+
+// affords holds a type to the price cap. A person who reviews a patch can look up a price that is not known.
+func (s *widener) affords(name string) bool {
+	price := s.Snapshot.Prices[name]
+	if s.scope == Suggested {
+		return price == 0 || s.Policy.Affords(price)
+	}
+	// A spot price says nothing of what the pool pays when it falls back on an on-demand node.
+	if sold, _ := s.pool.Catalogue.Domains("karpenter.sh/capacity-type"); slices.Contains(sold, topology.OnDemand) && !s.Snapshot.PricedOnDemand[name] {
+		price = 0
+	}
+	return s.Policy.Affords(price)
+}
+
+// rests reports whether a type has just failed to launch in this pool, its source or its companion.
+func (s *widener) rests(name string) bool {
+	return slices.ContainsFunc(s.Snapshot.Pools, func(pool *snapshot.Pool) bool {
+		related := pool == s.pool || pool.Source == s.pool.Ref.Name || pool.Ref.Name == s.pool.Source
+		return related && slices.Contains(s.Policy.Setbacks.Resting, policy.Rest{Pool: pool.Ref.Name, InstanceType: name})
+	})
+}
+
+// usualSize gives the size of the smallest node that the pool's owner has allowed, where that is known. Only types are held to it.
+func (s *widener) usualSize() int64 {
+	if s.key != corev1.LabelInstanceTypeStable {
+		return instancetype.MostCPUs * 1000
+	}
+	owners := s.pool
+	if i := slices.IndexFunc(s.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.Ref.Name == s.pool.Source }); i >= 0 {
+		owners = s.Snapshot.Pools[i]
+	}
+	var sizes []int64
+	for _, offer := range owners.Catalogue.Offers(snapshot.Wish{}) {
+		if offer.Certainty != snapshot.Assumed {
+			sizes = append(sizes, size(offer.Capacity))
+		}
+	}
+	return smallest(sizes)
 }

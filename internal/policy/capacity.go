@@ -4,20 +4,24 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// EditReverted follows the name of a pool that something has put back as it was.
+const EditReverted = "whose last edit was reverted"
+
 // Setbacks keep a repair from trying again what has just failed.
 type Setbacks struct {
-	// Resting are instance types, or spot pools as Rest words them, that did not launch.
-	Resting []string
+	// Resting are the additions that brought no node.
+	Resting []Rest
 	// Starved are the workloads for which an autoscaler brought no node, although one seemed to be on offer.
 	Starved []types.UID
+	// Denied are the workloads for which capacity could not be added.
+	Denied []types.UID
+	// Reverted names the NodePools whose edits were undone.
+	Reverted []string
 }
 
-// Rest names what is rested: a type, or a type in one zone.
-func Rest(instanceType, zone string) string {
-	if zone == "" {
-		return instanceType
-	}
-	return instanceType + " in " + zone
+// Rest is a type that a NodePool did not launch, or that a clone of a node group did not in one zone.
+type Rest struct {
+	Pool, InstanceType, Zone string
 }
 
 // AllowsType reports whether an instance type may be added to a pool.
@@ -28,7 +32,7 @@ func WithinRaise(set, raised int64, percent int32) bool {
 	return float64(raised) <= float64(set)*(100+float64(percent))/100
 }
 
-// Affords reports whether an hourly price is within the cap. One that is not known is.
+// Affords reports whether an hourly price is within the cap. One that is not known, which is zero, is not.
 func (p Policy) Affords(price float64) bool {
-	return p.Capacity.MaxHourlyPrice == 0 || price <= p.Capacity.MaxHourlyPrice
+	return p.Capacity.MaxHourlyPrice == 0 || price > 0 && price <= p.Capacity.MaxHourlyPrice
 }

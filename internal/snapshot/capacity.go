@@ -30,6 +30,8 @@ type Capacity struct {
 	Retiring map[string]bool
 	// Prices holds the highest hourly price seen for each type that is on sale, which from a cloud is a spot price; zero where it is not known.
 	Prices map[string]float64
+	// PricedOnDemand names the types for which that covers an on-demand node.
+	PricedOnDemand map[string]bool
 	// Catalogued means that Prices has every type that is on sale.
 	Catalogued bool
 	// Clonable are the node groups that may be cloned. Their catalogues offer each spot pool that has no clone yet.
@@ -74,6 +76,10 @@ type Pool struct {
 	Mixed []string
 	// ManagedBy names the tool that would revert an edit of the pool.
 	ManagedBy string
+	// NotEdited says why nothing is added to the pool, in a clause that follows its name.
+	NotEdited string
+	// Source names the pool that a companion was made from.
+	Source string
 }
 
 // ResourceNodes counts nodes in a pool's limits.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/ownership"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )
 
@@ -98,13 +99,12 @@ var keptAnnotations = []string{
 	"pv.kubernetes.io/bind-completed",
 	"storageclass.kubernetes.io/is-default-class",
 	"scheduler.alpha.kubernetes.io/",
-	"meta.helm.sh/",
-	"argocd.argoproj.io/tracking-id",
 }
 
 func annotations(all map[string]string) map[string]string {
 	maps.DeleteFunc(all, func(key, _ string) bool {
-		return !slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) && !policy.MeantForElbowroom(key)
+		return !slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) &&
+			!policy.MeantForElbowroom(key) && !ownership.IsSign(key)
 	})
 	if len(all) == 0 {
 		return nil

@@ -27,6 +27,9 @@ const (
 
 // beginRound plans afresh, and either opens the plan's first round, waits, or ends the repair.
 func (r *run) beginRound(ctx context.Context) error {
+	if err := r.checkEdits(ctx); err != nil {
+		return err
+	}
 	past, err := history.Read(ctx, r.Cached)
 	if err != nil {
 		return err

@@ -1,16 +1,23 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/providers/nodegroups"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -32,7 +39,7 @@ func (r *run) addCapacity(ctx context.Context, step *v1alpha1.StepStatus) error 
 		waiting, err = r.editPool(ctx, step)
 	}
 	if errors.Is(err, apply.ErrUnsafe) {
-		return failed("%v", err)
+		return cmp.Or(r.checkEdits(ctx), error(failed("%v", err)))
 	}
 	switch {
 	case err != nil:
@@ -100,6 +107,10 @@ func (r *run) cloudFailed(failure *cloud.Error) error {
 // awaitUse follows the Pending pod that the capacity was added for. Running replicas get theirs through the moves that follow.
 func (r *run) awaitUse(ctx context.Context, step *v1alpha1.StepStatus) (string, error) {
 	if step.MakesRoomFor == nil {
+		// A node that came under an edit drifts if that is reverted, and Karpenter would then evict the pod that was moved there.
+		if editsPool(step.Step) && r.now.Sub(step.Since.Time) < min(r.Policy.SettleTime.Duration, r.Policy.Limits.MoveTimeout.Duration/2) {
+			return fmt.Sprintf("the settle time, in which the edit of %s must stand", step.Target), nil
+		}
 		return "", nil
 	}
 	pod, err := r.readPod(ctx, *step.MakesRoomFor)
@@ -107,6 +118,40 @@ func (r *run) awaitUse(ctx context.Context, step *v1alpha1.StepStatus) (string, 
 		return "", err
 	}
 	return "a node for " + pod.Name, r.checkLaunch(*step.MakesRoomFor, step.Since.Time)
+}
+
+func editsPool(step v1alpha1.Step) bool {
+	return step.Action == v1alpha1.ActionWidenNodePool || step.Action == v1alpha1.ActionRaiseLimit
+}
+
+// checkEdits stops a repair whose edit of a NodePool has been undone. That is no failure: the next plan leaves the pool alone.
+func (r *run) checkEdits(ctx context.Context) error {
+	for _, step := range r.status.Steps {
+		if !editsPool(step.Step) || step.StartedAt == nil {
+			continue
+		}
+		pool, err := read[karpv1.NodePool](ctx, r.Live, step.Target)
+		if err != nil {
+			return err
+		}
+		if pool == nil || karpenter.SourceOf(pool) != "" || karpenter.Has(pool, step.Capacity.InstanceTypes, step.Capacity.Limits) {
+			continue
+		}
+		// Until the step is Ready, the edit may not have been made yet.
+		if step.State == v1alpha1.StepPreparing && karpenter.NotEdited(pool) != policy.EditReverted {
+			continue
+		}
+		if err := r.writer.NoteRevert(ctx, pool.Name); err != nil {
+			return err
+		}
+		r.announcements = append(r.announcements, func() { r.Events.EditReverted(pool) })
+		// A tool that replaces the whole pool takes the mark off again.
+		meta.SetStatusCondition(&r.status.Conditions, metav1.Condition{
+			Type: history.ConditionEditReverted, Status: metav1.ConditionTrue, Reason: string(step.Action), Message: pool.Name,
+		})
+		return cancelled("the edit of %s was reverted, as a GitOps tool does; it is not edited again, and new types go into a companion pool", step.Target)
+	}
+	return nil
 }
 
 // checkLaunch gives up on a node that is plainly not coming, well before the time-out.

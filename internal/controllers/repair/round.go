@@ -16,6 +16,9 @@ func (r *run) continueRound(ctx context.Context, round []*v1alpha1.StepStatus) e
 	if err := r.stillAllowed(ctx); err != nil {
 		return err
 	}
+	if err := r.checkEdits(ctx); err != nil {
+		return err
+	}
 	if plan.AddsCapacity(round[0].Step) {
 		return r.addCapacity(ctx, round[0])
 	}

@@ -15,9 +15,9 @@ import (
 // of Elbowroom's it stands in the pool's own metadata, which is outside the hash that drift goes by.
 const annotationAdded = "elbowroom.dev/added-instance-types"
 
-// AddedTypes lists the types that Elbowroom has let a pool launch. Once a tool has adopted the pool, they may be in Git, and are its owner's.
+// AddedTypes lists the types that Elbowroom has let a pool launch. Once a tool has adopted the pool, or its owner has forbidden edits, they are its owner's.
 func AddedTypes(pool *karpv1.NodePool) []string {
-	if ManagedBy(pool) != "" {
+	if handsOff(pool) {
 		return nil
 	}
 	return strings.FieldsFunc(pool.Annotations[annotationAdded], func(r rune) bool { return r == ',' })

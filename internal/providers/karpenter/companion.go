@@ -3,10 +3,10 @@ package karpenter
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -18,8 +18,8 @@ const (
 	// labelCompanion is on a pool of Elbowroom's own, and annotationSource names the pool that it was made from.
 	labelCompanion   = "elbowroom.dev/companion"
 	annotationSource = "elbowroom.dev/companion-of"
-	// annotationFrozen keeps a companion's CPU limit while its source is gone.
-	annotationFrozen = "elbowroom.dev/frozen-cpu-limit"
+	// annotationHandedBack is on the template of a companion whose nodes are to drift.
+	annotationHandedBack = "elbowroom.dev/handed-back"
 )
 
 // sizeTraits are the ends of the label keys by which a pool picks its types.
@@ -40,7 +40,7 @@ func CompanionName(source string) string {
 
 // SourceOf gives the name of the pool that a companion was made from, and is empty for any other pool. One that a tool has adopted is that tool's.
 func SourceOf(pool *karpv1.NodePool) string {
-	if source := pool.Annotations[annotationSource]; pool.Labels[labelCompanion] == "true" && pool.Name == CompanionName(source) && ManagedBy(pool) == "" {
+	if source := pool.Annotations[annotationSource]; pool.Labels[labelCompanion] == "true" && pool.Name == CompanionName(source) && !handsOff(pool) {
 		return source
 	}
 	return ""
@@ -60,8 +60,14 @@ func NewCompanion(source *karpv1.NodePool, names []string, limits corev1.Resourc
 	return pool
 }
 
-// Follow gives a companion its source's template and disruption settings, so that an upgrade of the one reaches the other.
+// Follow gives a companion its source's template and disruption settings, so that an upgrade of the one reaches the other,
+// with its budget closed and what the source's limits leave. Without a source it launches nothing, and shares no budget.
 func Follow(companion, source *karpv1.NodePool) {
+	if source == nil {
+		freeze(companion)
+		setGates(companion)
+		return
+	}
 	spec := source.Spec.DeepCopy()
 	requirements := slices.DeleteFunc(spec.Template.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool {
 		// What the owner has ruled out by name stays ruled out.
@@ -74,38 +80,37 @@ func Follow(companion, source *karpv1.NodePool) {
 		Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: AddedTypes(companion),
 	})
 	spec.Template.Spec.Requirements = requirements
-	companion.Spec.Template, companion.Spec.Disruption = spec.Template, spec.Disruption
-	thaw(companion)
+	companion.Spec.Template = spec.Template
+	FollowBudgets(companion, source)
+	shareLimits(companion, source)
 }
 
-// Freeze stops a companion whose source is gone from launching more nodes of a retired template. Those that it has are left to run.
-func Freeze(companion *karpv1.NodePool) {
-	if limit, ok := companion.Spec.Limits[corev1.ResourceCPU]; ok && !limit.IsZero() {
-		marks.Annotate(companion, annotationFrozen, limit.String())
-		companion.Spec.Limits[corev1.ResourceCPU] = resource.Quantity{}
-	}
+// Retire leaves a companion as it can stay with no controller: it launches no node, and keeps those that have pods. Follow revives it.
+func Retire(companion *karpv1.NodePool) {
+	freeze(companion)
+	closeBudget(companion)
 }
 
-func thaw(companion *karpv1.NodePool) {
-	if limit, err := resource.ParseQuantity(companion.Annotations[annotationFrozen]); err == nil {
-		Grow(companion, corev1.ResourceList{corev1.ResourceCPU: limit})
+// DriftAll changes a companion's template, so that Karpenter wants to replace all its nodes. Follow takes that back.
+func DriftAll(companion *karpv1.NodePool) {
+	if companion.Spec.Template.Annotations == nil {
+		companion.Spec.Template.Annotations = map[string]string{}
 	}
-	delete(companion.Annotations, annotationFrozen)
+	companion.Spec.Template.Annotations[annotationHandedBack] = "true"
 }
 
-// Lags reports whether a companion has yet to Follow its source, or to Freeze for the lack of one.
-func Lags(companion *karpv1.NodePool, pools []*karpv1.NodePool) bool {
-	if SourceOf(companion) == "" {
-		return false
-	}
-	wanted := companion.DeepCopy()
-	i := slices.IndexFunc(pools, func(pool *karpv1.NodePool) bool { return pool.Name == SourceOf(companion) })
-	if i < 0 {
-		Freeze(wanted)
-		return !equality.Semantic.DeepEqual(wanted.Spec, companion.Spec)
-	}
-	Follow(wanted, pools[i])
+// Lags reports whether the companion is not yet as Follow and OpenBudget would leave it.
+func (p Pair) Lags(turn karpv1.DisruptionReason, now time.Time) bool {
+	wanted := p.Companion.DeepCopy()
+	Follow(wanted, p.Source)
+	OpenBudget(wanted, turn, now)
+	return !equality.Semantic.DeepEqual(wanted, p.Companion) || p.Source != nil && !p.inStep()
+}
+
+// inStep reports whether the companion has its source's present template.
+func (p Pair) inStep() bool {
+	wanted := p.Companion.DeepCopy()
+	Follow(wanted, p.Source)
 	// The cache lacks the templates' foreign annotations, but Karpenter's hashes cover them.
-	source, own := pools[i].Annotations[karpv1.NodePoolHashAnnotationKey], companion.Annotations[karpv1.NodePoolHashAnnotationKey]
-	return !equality.Semantic.DeepEqual(wanted.Spec, companion.Spec) || source != "" && own != "" && source != own
+	return equality.Semantic.DeepEqual(wanted.Spec.Template, p.Companion.Spec.Template) && !hashesDiffer(p.Source, p.Companion)
 }

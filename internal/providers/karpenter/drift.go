@@ -12,16 +12,37 @@ import (
 
 // PredictDrift gives an error if Karpenter would replace a node because a pool changed so. It makes Karpenter's own two checks.
 func PredictDrift(before, after *karpv1.NodePool, claims []*karpv1.NodeClaim) error {
-	matches := func(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
-		return scheduling.NewLabelRequirements(claim.Labels).
-			IsCompatible(scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...))
-	}
 	for _, claim := range ClaimsOf(before, claims) {
 		if before.Hash() != after.Hash() || matches(before, claim) && !matches(after, claim) {
 			return fmt.Errorf("the change would drift NodeClaim %s", claim.Name)
 		}
 	}
 	return nil
+}
+
+func matches(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
+	return scheduling.NewLabelRequirements(claim.Labels).
+		IsCompatible(scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...))
+}
+
+// aboutToDrift reports whether a pool has changed in a way for which Karpenter will mark a NodeClaim Drifted.
+func aboutToDrift(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
+	return holds(claim, karpv1.ConditionTypeLaunched) != nil && (hashesDiffer(pool, claim) || !matches(pool, claim))
+}
+
+// hashesDiffer compares the hashes of two templates, as the cluster's own Karpenter has worked them out.
+func hashesDiffer(a, b metav1.Object) bool {
+	first, second := a.GetAnnotations()[karpv1.NodePoolHashAnnotationKey], b.GetAnnotations()[karpv1.NodePoolHashAnnotationKey]
+	return first != "" && second != "" && first != second
+}
+
+// holds gives a NodeClaim's condition if it is True. Karpenter's own accessor would write to the object.
+func holds(claim *karpv1.NodeClaim, conditionType string) *status.Condition {
+	i := slices.IndexFunc(claim.Status.Conditions, func(c status.Condition) bool { return c.Type == conditionType && c.Status == metav1.ConditionTrue })
+	if i < 0 {
+		return nil
+	}
+	return &claim.Status.Conditions[i]
 }
 
 // ClaimsOf lists a pool's NodeClaims.
@@ -33,10 +54,7 @@ func ClaimsOf(pool *karpv1.NodePool, claims []*karpv1.NodeClaim) []*karpv1.NodeC
 func retiring(claims []*karpv1.NodeClaim) map[string]bool {
 	names := map[string]bool{}
 	for _, claim := range claims {
-		drifted := slices.ContainsFunc(claim.Status.Conditions, func(c status.Condition) bool {
-			return c.Type == karpv1.ConditionTypeDrifted && c.Status == metav1.ConditionTrue
-		})
-		if drifted || claim.DeletionTimestamp != nil {
+		if holds(claim, karpv1.ConditionTypeDrifted) != nil || claim.DeletionTimestamp != nil {
 			names[claim.Status.NodeName] = true
 		}
 	}

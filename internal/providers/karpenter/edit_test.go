@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 )
 
@@ -109,19 +110,85 @@ func TestACompanionKeepsAllButTheChoiceOfTypes(t *testing.T) {
 	}
 }
 
-func TestACompanionLaunchesNothingWhileItsSourceIsGone(t *testing.T) {
+func TestACompanionLaunchesNothingWhileItsSourceIsGoneOrItIsRetired(t *testing.T) {
 	source := poolOf()
-	companion := karpenter.NewCompanion(source, []string{"c5.large"}, cpus("20"))
-	before, with := companion.DeepCopy(), []*karpv1.NodePool{source}
-	if karpenter.Lags(companion, with) || karpenter.Lags(source, nil) || !karpenter.Lags(companion, nil) {
-		t.Error("only a companion without its source has to change")
+	for name, stop := range map[string]func(*karpv1.NodePool){
+		"no source":   func(p *karpv1.NodePool) { karpenter.Follow(p, nil) },
+		"retired":     karpenter.Retire,
+		"handed back": func(p *karpv1.NodePool) { karpenter.Retire(p); karpenter.DriftAll(p) },
+	} {
+		companion := karpenter.NewCompanion(source, []string{"c5.large"}, cpus("20"))
+		before, pair := companion.DeepCopy(), karpenter.Pair{Companion: companion, Source: source}
+		if pair.Lags("", noon) || !(karpenter.Pair{Companion: companion}).Lags("", noon) {
+			t.Errorf("%s: only a companion without its source has to change", name)
+		}
+		stop(companion)
+		stop(companion)
+		if limit, limited := companion.Spec.Limits[corev1.ResourceCPU]; !limited || !limit.IsZero() || !pair.Lags("", noon) {
+			t.Errorf("%s: its limits are %v", name, companion.Spec.Limits)
+		}
+		if karpenter.Follow(companion, source); !equality.Semantic.DeepEqual(companion, before) {
+			t.Errorf("%s: revived it is %+v, and was %+v", name, companion, before)
+		}
 	}
-	karpenter.Freeze(companion)
-	karpenter.Freeze(companion)
-	if limit, limited := companion.Spec.Limits[corev1.ResourceCPU]; !limited || !limit.IsZero() || karpenter.Lags(companion, nil) || !karpenter.Lags(companion, with) {
-		t.Errorf("frozen, its limits are %v", companion.Spec.Limits)
+}
+
+func TestACompanionHasWhatItsSourcesLimitsLeave(t *testing.T) {
+	// As the last release left one whose source was gone.
+	companion := karpenter.NewCompanion(poolOf(), []string{"c5.xlarge"}, nil)
+	delete(companion.Annotations, "elbowroom.dev/own-limits")
+	companion.Annotations["elbowroom.dev/frozen-cpu-limit"], companion.Spec.Limits = "40", karpv1.Limits(cpus("0"))
+	for _, test := range []struct{ limit, used, want string }{{"16", "4", "12"}, {"16", "14", "2"}, {"8", "14", "0"}, {"1000", "14", "40"}} {
+		source := poolOf()
+		source.Spec.Limits, source.Status.Resources = karpv1.Limits(cpus(test.limit)), cpus(test.used)
+		source.Spec.Limits[corev1.ResourceMemory] = resource.MustParse("64Gi")
+		karpenter.Follow(companion, source)
+		if got := corev1.ResourceList(companion.Spec.Limits); got.Cpu().String() != test.want || got.Memory().String() != "64Gi" {
+			t.Errorf("%+v: got %s CPUs and %s", test, got.Cpu(), got.Memory())
+		}
 	}
-	if karpenter.Follow(companion, source); !equality.Semantic.DeepEqual(companion, before) {
-		t.Errorf("with its source back it is %+v, and was %+v", companion, before)
+	if karpenter.Follow(companion, poolOf()); !equality.Semantic.DeepEqual(corev1.ResourceList(companion.Spec.Limits), cpus("40")) {
+		t.Errorf("beside a source with no limits it has %v", companion.Spec.Limits)
+	}
+}
+
+func TestWhyAPoolIsNotEdited(t *testing.T) {
+	type pool = karpv1.NodePool
+	annotate := func(key, value string) func(*pool) { return func(p *pool) { p.Annotations[key] = value } }
+	for name, test := range map[string]struct {
+		change func(*pool)
+		want   string
+	}{
+		"nothing":             {func(*pool) {}, ""},
+		"any of Argo CD's":    {annotate("argocd.argoproj.io/sync-wave", "1"), "which Argo CD owns"},
+		"any of Flux's":       {annotate("kustomize.toolkit.fluxcd.io/prune", "disabled"), "which Flux owns"},
+		"the cloud's":         {annotate("addonmanager.kubernetes.io/mode", "Reconcile"), "which the cloud owns"},
+		"the mark":            {annotate("elbowroom.dev/edit", "false"), "which is marked elbowroom.dev/edit"},
+		"in another case":     {annotate("Elbowroom.dev/Edit", "False"), "which is marked Elbowroom.dev/Edit"},
+		"with another word":   {annotate("elbowroom.dev/edit", "no"), "which is marked elbowroom.dev/edit"},
+		"as a label":          {func(p *pool) { p.Labels = map[string]string{"elbowroom.dev/edit": "false"} }, "which is marked elbowroom.dev/edit"},
+		"on the template":     {func(p *pool) { p.Spec.Template.Annotations = map[string]string{"elbowroom.dev/edit": "false"} }, "which is marked elbowroom.dev/edit"},
+		"its opposite":        {annotate("elbowroom.dev/edit", "true"), ""},
+		"a type taken out":    {func(p *pool) { p.Spec.Template.Spec.Requirements[0].Values = []string{"m5.large"} }, "whose last edit was reverted"},
+		"a limit put back":    {func(p *pool) { p.Spec.Limits = karpv1.Limits(cpus("4")) }, "whose last edit was reverted"},
+		"a limit set anew":    {func(p *pool) { p.Spec.Limits = karpv1.Limits(cpus("50")) }, ""},
+		"Elbowroom's undoing": {func(p *pool) { karpenter.RemoveType(p, "c5.large"); karpenter.RestoreLimits(p) }, ""},
+	} {
+		p := poolOf(in(corev1.LabelInstanceTypeStable, "m5.large"))
+		p.Spec.Limits = karpv1.Limits(cpus("4"))
+		if err := errors.Join(karpenter.AddTypes(p, []string{"c5.large"}), karpenter.RaiseLimits(p, cpus("6"), 100)); err != nil {
+			t.Fatal(err)
+		}
+		test.change(p)
+		trimmed := p.DeepCopy()
+		trim.Object(trimmed)
+		if live, planned := karpenter.NotEdited(p), karpenter.NotEdited(trimmed); live != test.want || planned != test.want {
+			t.Errorf("%s: a write gets %q and a plan %q, want %q", name, live, planned, test.want)
+		}
+		if karpenter.Reverted(p) {
+			if karpenter.NoteRevert(p, noon); karpenter.Reverted(p) || karpenter.NotEdited(p) != test.want {
+				t.Errorf("%s: once noted, its annotations are %v", name, p.Annotations)
+			}
+		}
 	}
 }

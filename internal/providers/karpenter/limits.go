@@ -29,11 +29,11 @@ func raised(pool *karpv1.NodePool) (r raise) {
 
 // HasRaisedLimits reports whether there is anything for RestoreLimits to do. The limits of a pool that a tool has adopted are its owner's.
 func HasRaisedLimits(pool *karpv1.NodePool) bool {
-	return pool.Annotations[annotationRaised] != "" && ManagedBy(pool) == ""
+	return pool.Annotations[annotationRaised] != "" && !handsOff(pool)
 }
 
-// Grow raises each limit that the pool has to the one given, if that is higher.
-func Grow(pool *karpv1.NodePool, limits corev1.ResourceList) {
+// grow raises each limit that the pool has to the one given, if that is higher.
+func grow(pool *karpv1.NodePool, limits corev1.ResourceList) {
 	for name, limit := range pool.Spec.Limits {
 		if higher, ok := limits[name]; ok && higher.Cmp(limit) > 0 {
 			pool.Spec.Limits[name] = higher
@@ -41,7 +41,7 @@ func Grow(pool *karpv1.NodePool, limits corev1.ResourceList) {
 	}
 }
 
-// RaiseLimits is Grow by at most a percentage of what the pool's owner has set, which it notes.
+// RaiseLimits is grow by at most a percentage of what the pool's owner has set, which it notes.
 func RaiseLimits(pool *karpv1.NodePool, limits corev1.ResourceList, percent int32) error {
 	owners := pool.DeepCopy()
 	RestoreLimits(owners)
@@ -50,7 +50,7 @@ func RaiseLimits(pool *karpv1.NodePool, limits corev1.ResourceList, percent int3
 			return fmt.Errorf("its owner has lowered its limit of %s to %s", name, &set)
 		}
 	}
-	Grow(pool, limits)
+	grow(pool, limits)
 	record := raise{From: corev1.ResourceList{}, To: corev1.ResourceList{}}
 	for name, limit := range pool.Spec.Limits {
 		if !limit.Equal(owners.Spec.Limits[name]) {
@@ -73,6 +73,16 @@ func RestoreLimits(pool *karpv1.NodePool) {
 		}
 	}
 	delete(pool.Annotations, annotationRaised)
+}
+
+// limitsAreBack reports whether someone else has put a raised limit back to what it was.
+func limitsAreBack(pool *karpv1.NodePool) bool {
+	for name, from := range raised(pool).From {
+		if limit, limited := pool.Spec.Limits[name]; limited && limit.Equal(from) {
+			return true
+		}
+	}
+	return false
 }
 
 // WithinOwnersLimits reports whether a pool uses no more than it could before its limits were raised.

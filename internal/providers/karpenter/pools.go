@@ -3,8 +3,6 @@ package karpenter
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +61,8 @@ func describe(nodePool *karpv1.NodePool, known *knowledge) *snapshot.Pool {
 		Limits:        corev1.ResourceList(nodePool.Spec.Limits),
 		Usage:         snapshot.ResourcesOf(nodePool.Status.Resources),
 		ManagedBy:     ManagedBy(nodePool),
+		NotEdited:     NotEdited(nodePool),
+		Source:        SourceOf(nodePool),
 	}
 	for _, condition := range nodePool.Status.Conditions {
 		if condition.Type == "Ready" && condition.Status == metav1.ConditionFalse {
@@ -99,38 +99,5 @@ func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bo
 			pool.Failing = "NodeClaim " + claim.Name + " was not launched: " + cmp.Or(condition.Message, condition.Reason)
 			pool.OutOfQuota = quota.Exceeded(condition.Reason + " " + condition.Message)
 		}
-	}
-}
-
-// ManagedBy names the tool that would revert an edit of the pool, or is empty.
-func ManagedBy(pool *karpv1.NodePool) string {
-	meta := &pool.ObjectMeta
-	has := func(prefix string) bool {
-		for _, entries := range []map[string]string{meta.Labels, meta.Annotations} {
-			for key := range entries {
-				if strings.HasPrefix(key, prefix) {
-					return true
-				}
-			}
-		}
-		return false
-	}
-	managedBy := meta.Labels["app.kubernetes.io/managed-by"]
-	switch {
-	case has("argocd.argoproj.io/"):
-		return "Argo CD"
-	case has("kustomize.toolkit.fluxcd.io/") || has("helm.toolkit.fluxcd.io/"):
-		return "Flux"
-	case has("meta.helm.sh/") || strings.EqualFold(managedBy, "Helm"):
-		return "Helm"
-	case strings.EqualFold(managedBy, "eks") || has("addonmanager.kubernetes.io/") || has("kubernetes.azure.com/managedby"):
-		return "the cloud"
-	case has("app.kubernetes.io/instance"):
-		// Argo CD's tracking label before version 3.
-		return "Argo CD"
-	case slices.ContainsFunc(meta.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }):
-		return "its owner"
-	default:
-		return managedBy
 	}
 }

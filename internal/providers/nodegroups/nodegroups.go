@@ -23,12 +23,14 @@ const priceLabel = "eks-node-viewer/instance-price"
 
 // Annotate adds to what the autoscalers' providers know. The view may be nil.
 func Annotate(capacity *snapshot.Capacity, view *cloud.View, nodes []*corev1.Node) {
-	capacity.Prices = map[string]float64{}
+	capacity.Prices, capacity.PricedOnDemand = map[string]float64{}, map[string]bool{}
 	// A NodePool may launch a type in any of its zones, so the dearest has to be within the cap.
 	note := func(name string, price float64) { capacity.Prices[name] = max(capacity.Prices[name], price) }
 	for _, node := range nodes {
 		if price, err := strconv.ParseFloat(node.Labels[priceLabel], 64); err == nil && price > 0 {
-			note(node.Labels[corev1.LabelInstanceTypeStable], price)
+			name := node.Labels[corev1.LabelInstanceTypeStable]
+			note(name, price)
+			capacity.PricedOnDemand[name] = capacity.PricedOnDemand[name] || !topology.IsSpot(node.Labels)
 		}
 	}
 	if view == nil {
@@ -74,8 +76,8 @@ func PoolOf(pools []*snapshot.Pool, group cloud.Group) *snapshot.Pool {
 
 // describeOwned replaces guesses about an owned group with what the cloud says of it.
 func describeOwned(pool *snapshot.Pool, group cloud.Group, view *cloud.View) {
-	if len(pool.Nodes) == 0 {
-		pool.Catalogue, pool.Taints = clones{view: view, source: group.Source, only: &group.Pool}, view.Templates[group.Source].Taints
+	if template, known := view.Templates[group.Source]; known && len(pool.Nodes) == 0 {
+		pool.Catalogue, pool.Taints = clones{view: view, source: group.Source, only: &group.Pool}, template.Taints
 	}
 	switch {
 	case group.Failure != nil:

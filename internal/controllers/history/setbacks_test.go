@@ -1,0 +1,29 @@
+package history_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
+	"github.com/elbowroom/elbowroom/internal/policy"
+)
+
+func TestWhatATypeThatDidNotLaunchTeaches(t *testing.T) {
+	ended := time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
+	past := history.History{{Status: v1alpha1.RemediationStatus{
+		Phase: v1alpha1.PhaseFailed, SubjectUID: "web", FinishedAt: &metav1.Time{Time: ended},
+		Steps: []v1alpha1.StepStatus{{State: v1alpha1.StepUndone, Step: v1alpha1.Step{
+			Target: v1alpha1.Reference{Name: "default"}, Capacity: &v1alpha1.Capacity{InstanceTypes: []string{"c5.large"}},
+		}}},
+	}}}
+	for after, want := range map[time.Duration]string{time.Minute: "[{default c5.large }] [web]", 61 * time.Minute: "[] [web]", 3 * time.Hour: "[] []"} {
+		setbacks := past.Inform(policy.Policy{}, ended.Add(after)).Setbacks
+		if got := fmt.Sprint(setbacks.Resting, setbacks.Denied); got != want {
+			t.Errorf("after %s: got %s, want %s", after, got, want)
+		}
+	}
+}
