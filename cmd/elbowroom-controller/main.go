@@ -44,7 +44,7 @@ func run() error {
 	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz, without --local.")
 	flag.StringVar(&options.Webhook.Address, "webhook-bind-address", ":9443", "Where to serve the webhook, without --local.")
 	flag.StringVar(&options.Webhook.CertSecret, "webhook-cert-secret", "", "Issue and rotate the webhook's certificate, and keep it in this Secret, which must exist in --namespace.")
-	flag.StringVar(&options.Webhook.Name, "webhook-name", "elbowroom", "The webhook's Service and MutatingWebhookConfiguration, for --webhook-cert-secret.")
+	flag.StringVar(&options.Webhook.Name, "webhook-name", "elbowroom", "The webhook's Service and MutatingWebhookConfiguration.")
 	flag.StringVar(&options.Webhook.CertDir, "webhook-cert-dir", "", "The folder with the webhook's tls.crt and tls.key, in place of --webhook-cert-secret.")
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()

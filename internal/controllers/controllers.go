@@ -33,6 +33,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
 	"github.com/elbowroom/elbowroom/internal/controllers/repair"
+	"github.com/elbowroom/elbowroom/internal/controllers/scope"
 	"github.com/elbowroom/elbowroom/internal/controllers/slack"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
 	"github.com/elbowroom/elbowroom/internal/install"
@@ -83,6 +84,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 				return fmt.Errorf("preparing the cluster: %w", err)
 			}
 			defer local.RemoveWebhook(ctx, live)
+			options.Webhook.Name = install.LocalWebhookName
 		}
 	} else if acts {
 		if serving, rotator, err = options.Webhook.server(live, options.Namespace); err != nil {
@@ -156,6 +158,10 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 	}
 	if err := history.Index(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("watching Remediations (is the CRD installed? --local installs it): %w", err)
+	}
+	standing.Scope = scope.NewKeeper(live, mgr.GetCache(), rules, options.Webhook.Name, options.Namespace, mgr.Elected())
+	if err := mgr.Add(standing.Scope); err != nil {
+		return err
 	}
 	server := mgr.GetWebhookServer()
 	server.Register(admission.Path, &webhook.Admission{Handler: metrics.TimeWebhook("pods", &admission.Handler{

@@ -19,8 +19,10 @@ type WebhookOptions struct {
 	Address string
 	// CertDir holds a tls.crt and a tls.key that someone else renews.
 	CertDir string
-	// CertSecret is where the controller keeps a certificate of its own, for the registration and Service called Name.
-	CertSecret, Name string
+	// CertSecret is where the controller keeps a certificate of its own.
+	CertSecret string
+	// Name is that of the registration and of the Service.
+	Name string
 }
 
 // server gives the server's options, and the rotator that has to run beside it if there is one.

@@ -26,8 +26,8 @@ import (
 
 const (
 	loopback = "127.0.0.1"
-	// localWebhookName is not the chart's, so that a local run never takes over an installed webhook.
-	localWebhookName = "elbowroom-local"
+	// LocalWebhookName is not the chart's, so that a local run never takes over an installed webhook.
+	LocalWebhookName = "elbowroom-local"
 	installPatience  = 30 * time.Second
 )
 
@@ -107,7 +107,7 @@ func (*Local) RemoveWebhook(ctx context.Context, c client.Client) {
 }
 
 func localRegistration() *admissionregistrationv1.MutatingWebhookConfiguration {
-	return &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: localWebhookName}}
+	return &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: LocalWebhookName}}
 }
 
 func installCRD(ctx context.Context, c client.Client) error {

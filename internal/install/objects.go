@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/elbowroom/elbowroom/internal/controllers/admission"
+	"github.com/elbowroom/elbowroom/internal/controllers/scope"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )
@@ -46,7 +47,7 @@ func PriorityClasses() []*schedulingv1.PriorityClass {
 func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
 	creators, _ := json.Marshal(admission.Creators()) // strings always encode
 	return admissionregistrationv1.MutatingWebhook{
-		Name:         "pods.elbowroom.dev",
+		Name:         scope.Webhook,
 		ClientConfig: target,
 		Rules: []admissionregistrationv1.RuleWithOperations{{
 			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
@@ -70,6 +71,8 @@ func AnnotationWebhook(target admissionregistrationv1.WebhookClientConfig) admis
 		}
 	}
 	webhook.Name = "annotations.elbowroom.dev"
+	// It adds a newly annotated workload to the pod webhook's scope.
+	webhook.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
 	webhook.Rules = []admissionregistrationv1.RuleWithOperations{rule("apps", "deployments", "statefulsets", "daemonsets"), rule("", "namespaces")}
 	webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{
 		Name: "annotated",

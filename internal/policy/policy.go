@@ -45,7 +45,7 @@ func (p Policy) Withheld(w *snapshot.Workload, wishes Wishes, requested bool) st
 		return "remove the annotation " + v1alpha1.AnnotationRepair + `: "false"`
 	case p.Excludes(w.Namespace):
 		return fmt.Sprintf("remove %s from excludedNamespaces", w.Namespace)
-	case w.Kind == snapshot.KindDaemonSet && !matchesAny(p.DaemonSets.Namespaces, w.Namespace):
+	case w.Kind == snapshot.KindDaemonSet && !p.GrantsIn(w.Namespace):
 		return fmt.Sprintf("add %s to daemonSets.namespaces", w.Namespace)
 	case p.Mode == v1alpha1.ModeObserve:
 		return "set mode to annotated or all"
@@ -65,6 +65,11 @@ func (p Policy) Consents(wishes Wishes) bool {
 
 // Excludes reports whether a namespace's pods are off limits.
 func (p Policy) Excludes(namespace string) bool { return matchesAny(p.ExcludedNamespaces, namespace) }
+
+// GrantsIn reports whether a namespace is one of those whose DaemonSets get room and priority.
+func (p Policy) GrantsIn(namespace string) bool {
+	return matchesAny(p.DaemonSets.Namespaces, namespace)
+}
 
 // CanaryTime is how long a repair's first new pod must stay Ready.
 func (p Policy) CanaryTime() time.Duration {

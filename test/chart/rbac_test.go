@@ -46,11 +46,11 @@ func TestPermissionsGrowWithWhatIsEnabled(t *testing.T) {
 	observes := []string{"create events", "patch events", "list configmaps=cluster-autoscaler-status", "watch configmaps=cluster-autoscaler-status"}
 	acts := sorted(observes, []string{
 		"create remediations", "delete remediations", "update remediations/status", "patch remediations/status",
-		"patch pods", "delete pods", "create pods/eviction", "patch nodes",
+		"patch pods", "delete pods", "create pods/eviction", "patch nodes", "patch mutatingwebhookconfigurations=elbowroom",
 		"create pods here", "create leases here", "update leases=elbowroom here",
 	})
 	issues := sorted(acts, []string{
-		"get secrets=elbowroom-webhook here", "update secrets=elbowroom-webhook here", "patch mutatingwebhookconfigurations=elbowroom",
+		"get secrets=elbowroom-webhook here", "update secrets=elbowroom-webhook here",
 	})
 	editsPools := sorted(issues, []string{"patch nodepools"})
 	for values, want := range map[string][]string{

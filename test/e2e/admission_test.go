@@ -9,14 +9,17 @@ import (
 	"testing"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/test/chart"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
@@ -145,5 +148,62 @@ func TestOnlyPodsThatItMayChangeWaitForAStoppedController(t *testing.T) {
 		w.ready(first.Name, 3)
 		w.expect(mode+": calls for a pod that would", w.webhookCalls()-before, 1)
 		w.controller.Kill()
+	}
+
+	// This is what a self-heal or an upgrade compares. A field that the controller had taken over would be a conflict.
+	var registration admissionregistrationv1.MutatingWebhookConfiguration
+	w.must(w.Client.Get(w.ctx, client.ObjectKey{Name: chart.Release}, &registration))
+	w.install("mode: all\nsettleTime: 1h\n")
+	if again := w.kubectl("get", "mutatingwebhookconfiguration", chart.Release, "-o", "jsonpath={.metadata.generation}"); again != fmt.Sprint(registration.Generation) {
+		t.Errorf("applying the chart took the registration from generation %d to %s", registration.Generation, again)
+	}
+	for _, patch := range []string{
+		`{"op": "add", "path": "/webhooks/0/rules/0/resources/-", "value": "secrets"}`,
+		`{"op": "replace", "path": "/webhooks/0/clientConfig/service/name", "value": "other"}`,
+		`{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}`,
+		`{"op": "remove", "path": "/webhooks/1/matchConditions/0"}`,
+	} {
+		_, err := w.Kubectl(w.ctx, "", "patch", "mutatingwebhookconfiguration", chart.Release, "--as", controllerUser, "--dry-run=server", "--type=json", "-p", "["+patch+"]")
+		if !strings.Contains(fmt.Sprint(err), "may change only") {
+			t.Errorf("the controller's account and %s: %v", patch, err)
+		}
+	}
+}
+
+func TestTheFirstPodsOfWhatIsNewlyAnnotatedGetTheirLanes(t *testing.T) {
+	w := newWorld(t, lab.Options{PodStartDelay: 100 * time.Millisecond})
+	w.addNode(lab.Node{Name: "a"})
+	w.addNode(lab.Node{Name: "b", Zone: "zone-b"})
+	// With the longest names there can be, these fill the list almost to its limit.
+	w.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "crowded"}})
+	for i := range 175 {
+		d := spread(deployment("idle", 0), "zone")
+		d.Namespace, d.Name = "crowded", fmt.Sprintf("%s-%03d", strings.Repeat("x", 249), i)
+		w.create(d)
+	}
+	pod := w.install(modeAnnotated + "settleTime: 1h\n")
+	w.runReplica(pod)
+	listed := func(text string) bool {
+		return strings.Contains(w.kubectl("get", "mutatingwebhookconfiguration", chart.Release, "-o", "jsonpath={.webhooks[0].matchConditions}"), text)
+	}
+	w.until("the leader's list", func() bool { return listed("x-174") })
+	// From here on the standby answers, and the leader does nothing.
+	leader := w.controller
+	w.runReplica(pod)
+	w.must(syscall.Kill(leader.PID(), syscall.SIGSTOP))
+	defer leader.Kill()
+
+	w.must(w.Client.Create(w.ctx, spread(deployment("rehearsed", 2), "zone"), client.DryRunAll))
+	heir := deployment("heir", 2)
+	heir.Namespace = "team"
+	w.create(spread(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}, "zone"), heir, spread(deployment("web", 2), "zone"), spread(statefulSet("db", 2), "zone"))
+	for _, app := range []string{"heir", "web", "db"} {
+		w.until("the pods of "+app, func() bool { return len(w.podsOf(app)) == 2 })
+		if slices.ContainsFunc(w.podsOf(app), func(pod corev1.Pod) bool { return pod.Annotations[marks.Lane] == "" }) {
+			t.Errorf("one of the first pods of %s has no lane", app)
+		}
+	}
+	if listed("rehearsed") {
+		t.Error("a dry run had an effect")
 	}
 }

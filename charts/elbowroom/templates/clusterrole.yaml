@@ -35,8 +35,8 @@ rules:
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [create]}
   {{- end }}
   {{- end }}
-  {{- if eq (include "elbowroom.issuer" .) "self" }}
-  # The caBundle of its own registration.
+  {{- if include "elbowroom.acts" . }}
+  # In its own registration: which pods are sent to it, and caBundle. A policy refuses the rest.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, patch]}
   {{- end }}
 ---

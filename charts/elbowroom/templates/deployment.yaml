@@ -62,9 +62,9 @@ spec:
             {{- if include "elbowroom.acts" . }}
             - --leader-elect
             - --webhook-bind-address=:{{ .Values.webhook.port }}
+            - --webhook-name={{ $name }}
             {{- end }}
             {{- if eq $issuer "self" }}
-            - --webhook-name={{ $name }}
             - --webhook-cert-secret={{ $name }}-webhook
             {{- else if $issuer }}
             - --webhook-cert-dir=/etc/elbowroom/tls

@@ -1,7 +1,7 @@
 {{- if include "elbowroom.acts" . }}
 {{- $name := include "elbowroom.fullname" . }}
 # Neither webhook refuses anything, and the API server goes on if they do not answer.
-# The issuer of the certificate fills in caBundle.
+# The issuer of the certificate fills in caBundle. The controller adds the match condition "concerned", which lists whose pods it may change.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -37,7 +37,7 @@ webhooks:
           [object.?metadata, object.?spec.?template.?metadata].exists(m, [m.?annotations, m.?labels].exists(keys,
           keys.orValue({}).exists(k, k.matches("(?i)^elbowroom|/repair$"))))
     failurePolicy: Ignore
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 2
     admissionReviewVersions: [v1]
 {{- end }}

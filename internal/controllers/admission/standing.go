@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/controllers/scope"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/plan"
@@ -17,6 +18,9 @@ import (
 // Standing is what admission does to each consenting workload's pods outside any repair.
 // It is worked out ahead, with each pass over the cluster, so that admitting a pod is a look-up.
 type Standing struct {
+	// Scope has the API server send those pods. It is nil where there is no webhook.
+	Scope *scope.Keeper
+
 	orders atomic.Pointer[map[v1alpha1.Reference]order]
 	// state is the last pass's, and is only read.
 	state atomic.Pointer[fit.State]
@@ -50,6 +54,11 @@ func (s *Standing) Update(c *diagnose.Cluster, changed []*snapshot.Workload) {
 	}
 	s.orders.Store(&orders)
 	s.state.Store(c.Now)
+	if s.Scope != nil {
+		s.Scope.Observe(c, changed, func(w *snapshot.Workload) bool {
+			return orders[v1alpha1.Reference{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}].adjustment != nil
+		})
+	}
 }
 
 // adjustmentFor gives nil for a pod whose rules are not those that were judged, as when its template has just changed.

@@ -8,9 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/elbowroom/elbowroom/internal/controllers/scope"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -20,6 +22,7 @@ import (
 const WarnPath = "/check-annotations"
 
 // Warner has kubectl print a warning for each mistake in an annotation. It refuses nothing.
+// Before it answers it has a newly annotated workload's pods sent to the pod webhook, so that the very first get their lanes.
 type Warner struct {
 	Policy   policy.Policy
 	Standing *Standing
@@ -44,9 +47,10 @@ func (h *Warner) Handle(ctx context.Context, request admission.Request) admissio
 			return admission.Response{}, err
 		}
 		w, namespace := &snapshot.Workload{}, &corev1.Namespace{}
-		if w.Kind = request.Kind.Kind; w.Kind == "Namespace" {
-			namespace.ObjectMeta = object.Metadata
+		if request.Kind.Kind == "Namespace" {
+			namespace.ObjectMeta, w.Namespace = object.Metadata, object.Metadata.Name
 		} else {
+			w.Kind, w.Namespace, w.Name = request.Kind.Kind, request.Namespace, object.Metadata.Name
 			w.Meta, w.Template = &object.Metadata, &corev1.PodTemplateSpec{ObjectMeta: object.Spec.Template.Metadata}
 		}
 		wishes := h.Policy.WishesOf(w, namespace)
@@ -54,10 +58,25 @@ func (h *Warner) Handle(ctx context.Context, request admission.Request) admissio
 		mistakes := slices.Concat(wishes.Mistakes, wishes.BeyondCap(ptr.Deref(object.Spec.Replicas, math.MaxInt)))
 		if state := h.Standing.state.Load(); state != nil {
 			mistakes = append(mistakes, wishes.UnknownKeys(state.Snapshot)...)
+			if !ptr.Deref(request.DryRun, false) {
+				h.include(ctx, w, namespace, state.Snapshot)
+			}
 		}
 		for i := range mistakes {
 			mistakes[i] = report.Plain(mistakes[i])
 		}
 		return admission.Allowed("").WithWarnings(mistakes...), nil
 	})
+}
+
+// include takes a workload with no kind for the namespace itself. One whose name is yet to be generated is left to the next pass.
+func (h *Warner) include(ctx context.Context, w *snapshot.Workload, namespace *corev1.Namespace, s *snapshot.Snapshot) {
+	valid := len(validation.IsDNS1123Label(w.Namespace)) == 0
+	if w.Kind != "" {
+		namespace = s.Namespace(w.Namespace)
+		valid = valid && len(validation.IsDNS1123Subdomain(w.Name)) == 0 && (w.Kind == snapshot.KindDeployment || w.Kind == snapshot.KindStatefulSet)
+	}
+	if valid && scope.GivesLanes(h.Policy, namespace, w) {
+		h.Standing.Scope.Include(ctx, w.Reference)
+	}
 }

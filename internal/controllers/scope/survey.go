@@ -1,0 +1,81 @@
+package scope
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// survey is whose pods admission changes outside any repair. It is never changed once made.
+type survey struct {
+	// wide has the namespaces, or everything, in which a Deployment gets lanes with no annotation of its own.
+	wide sets.Set[string]
+	// workloads has the entries of those that differ from their namespace.
+	workloads map[v1alpha1.Reference]string
+	lowest    int32
+}
+
+// surveyOf judges the namespaces and the workloads that have changed, and takes the other workloads from the last survey, if there is one.
+func surveyOf(last *survey, c *diagnose.Cluster, changed []*snapshot.Workload, adjusted func(*snapshot.Workload) bool) *survey {
+	s := &survey{wide: sets.New[string](), workloads: map[v1alpha1.Reference]string{}, lowest: policy.LowestPriority(c.Snapshot.PriorityClasses)}
+	// With everything listed, a new namespace's first pods need not wait for a pass.
+	if GivesLanes(c.Policy, &corev1.Namespace{}, nil) {
+		s.wide.Insert(everything)
+	} else {
+		for _, namespace := range c.Snapshot.Namespaces {
+			if GivesLanes(c.Policy, namespace, nil) {
+				s.wide.Insert(namespace.Name)
+			}
+		}
+	}
+	if last != nil {
+		maps.Copy(s.workloads, last.workloads)
+		maps.DeleteFunc(s.workloads, func(ref v1alpha1.Reference, _ string) bool { return c.Snapshot.Workload(ref) == nil })
+	}
+	for _, w := range changed {
+		delete(s.workloads, w.Reference)
+		var usual, changes bool
+		switch {
+		case w.DaemonSet != nil:
+			usual, changes = c.Policy.GrantsIn(w.Namespace), c.Policy.Withheld(w, c.Wishes(w), false) == ""
+		case w.Deployment != nil || w.StatefulSet != nil:
+			usual, changes = s.wide.HasAny(everything, w.Namespace), adjusted(w) || GivesLanes(c.Policy, c.Snapshot.Namespace(w.Namespace), w)
+		}
+		if changes && !usual {
+			s.workloads[w.Reference] = entryOf(w.Reference)
+		} else if usual && !changes {
+			s.workloads[w.Reference] = spared + entryOf(w.Reference)
+		}
+	}
+	return s
+}
+
+// GivesLanes reports whether a workload's new pods get lanes. Without one it judges a Deployment that has no annotation.
+func GivesLanes(p policy.Policy, namespace *corev1.Namespace, w *snapshot.Workload) bool {
+	if w == nil {
+		w = &snapshot.Workload{Reference: v1alpha1.Reference{Kind: snapshot.KindDeployment, Namespace: namespace.Name}}
+	}
+	wishes := p.WishesOf(w, namespace)
+	return wishes.Diverse() && p.Withheld(w, wishes, false) == ""
+}
+
+// repaired lists the workloads that Remediations are about, or name in a step.
+func repaired(open []v1alpha1.Remediation) sets.Set[string] {
+	list := sets.New[string]()
+	for i := range open {
+		r := &open[i]
+		list.Insert(entryOf(v1alpha1.Reference{Kind: r.Spec.Subject.Kind, Namespace: r.Namespace, Name: r.Spec.Subject.Name}))
+		for j := range r.Status.Steps {
+			if workload := r.Status.Steps[j].Workload; workload != nil {
+				list.Insert(entryOf(*workload))
+			}
+		}
+	}
+	return list
+}
