@@ -14,6 +14,18 @@ const (
 	ModeAll Mode = "all"
 )
 
+// Leases says when Karpenter's do-not-disrupt is written as a duration, which lapses if the controller stops.
+type Leases string
+
+const (
+	// LeasesAuto waits until the cluster's Karpenter has been seen to read a duration.
+	LeasesAuto Leases = "auto"
+	// LeasesAlways takes the administrator's word that it does.
+	LeasesAlways Leases = "always"
+	// LeasesNever writes "true".
+	LeasesNever Leases = "never"
+)
+
 // Configuration is the controller's configuration file; see docs/configuration.md.
 type Configuration struct {
 	Mode Mode `json:"mode"`
@@ -27,6 +39,8 @@ type Configuration struct {
 	DefaultSpread string `json:"defaultSpread"`
 	// AllowRequests lets a Remediation that a user creates stand for the workload's opt-in, for that one repair.
 	AllowRequests bool `json:"allowRequests"`
+	// KarpenterLeases says when holds and pins are written as durations.
+	KarpenterLeases Leases `json:"karpenterLeases"`
 
 	DaemonSets DaemonSetConfiguration `json:"daemonSets"`
 	Capacity   CapacityConfiguration  `json:"capacity"`

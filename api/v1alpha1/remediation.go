@@ -84,6 +84,9 @@ type RemediationStatus struct {
 	Message string `json:"message,omitempty"`
 	// +optional
 	SubjectUID types.UID `json:"subjectUID,omitempty"`
+	// Severity is that of the worst finding which the repair has been for.
+	// +optional
+	Severity string `json:"severity,omitempty"`
 	// Revision changes whenever the subject is rolled out, scaled or created again.
 	// +optional
 	Revision string `json:"revision,omitempty"`

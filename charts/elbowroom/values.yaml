@@ -14,6 +14,8 @@ config:
   defaultSpread: ""
   # Lets `kubectl elbowroom fix` stand for a workload's opt-in, for that one repair.
   allowRequests: true
+  # Whether holds and pins are durations, which lapse if the controller stops: auto (once Karpenter has read one), always or never.
+  karpenterLeases: auto
   daemonSets:
     # Names or globs of the namespaces whose DaemonSets get room and priority.
     namespaces: []

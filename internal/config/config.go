@@ -26,9 +26,10 @@ import (
 // Default is the configuration that an empty file gives.
 func Default() v1alpha1.Configuration {
 	return v1alpha1.Configuration{
-		Mode:          v1alpha1.ModeAnnotated,
-		SettleTime:    metav1.Duration{Duration: time.Minute},
-		AllowRequests: true,
+		Mode:            v1alpha1.ModeAnnotated,
+		SettleTime:      metav1.Duration{Duration: time.Minute},
+		AllowRequests:   true,
+		KarpenterLeases: v1alpha1.LeasesAuto,
 		Capacity: v1alpha1.CapacityConfiguration{
 			MaxAddedPools:    5,
 			MaxNodesPerPool:  10,
@@ -148,6 +149,8 @@ func validate(c *v1alpha1.Configuration) []error {
 	}
 	modes := []v1alpha1.Mode{v1alpha1.ModeObserve, v1alpha1.ModeAnnotated, v1alpha1.ModeAll}
 	require(slices.Contains(modes, c.Mode), "mode", fmt.Sprintf("%q is not one of observe, annotated and all", c.Mode))
+	leases := []v1alpha1.Leases{v1alpha1.LeasesAuto, v1alpha1.LeasesAlways, v1alpha1.LeasesNever}
+	require(slices.Contains(leases, c.KarpenterLeases), "karpenterLeases", fmt.Sprintf("%q is not one of auto, always and never", c.KarpenterLeases))
 	require(c.SettleTime.Duration >= 0, "settleTime", "must not be negative")
 	require(c.Limits.ConcurrentRepairs > 0, "limits.concurrentRepairs", "must be at least 1")
 	require(c.Limits.MovesPerHour > 0, "limits.movesPerHour", "must be at least 1")

@@ -50,6 +50,7 @@ func TestAMistakeIsNamed(t *testing.T) {
 		`daemonSets: {namespaces: ["kube-.*"]}`: `daemonSets.namespaces: "kube-.*" can match no namespace`,
 		"limits: {maxDomains: 1}":               "limits.maxDomains",
 		"mode: [":                               "line 1",
+		"karpenterLeases: sometimes":            `karpenterLeases: "sometimes"`,
 	} {
 		if _, err := config.Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %s", file, err, want)

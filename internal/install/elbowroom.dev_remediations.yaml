@@ -169,6 +169,10 @@ spec:
                 description: Revision changes whenever the subject is rolled out,
                   scaled or created again.
                 type: string
+              severity:
+                description: Severity is that of the worst finding which the repair
+                  has been for.
+                type: string
               steps:
                 items:
                   description: StepStatus is a Step and its progress.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -39,6 +40,8 @@ type View struct {
 	discovery discovery.ServerVersionInterface
 	changed   chan struct{}
 	synced    chan struct{}
+
+	autoscalers atomic.Pointer[autoscalers]
 
 	mu      sync.RWMutex
 	version string
