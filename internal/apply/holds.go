@@ -20,11 +20,34 @@ func (w *Writer) Claim(ctx context.Context, pod v1alpha1.Reference, replaces typ
 	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.Succeed(p, replaces, id, lease) })
 }
 
-// Pin makes the change of marks.Pin, unless a repair holds the pod.
+// RenewHold gives a pod a new lease, unless its repair has released it.
+func (w *Writer) RenewHold(ctx context.Context, pod v1alpha1.Reference, id marks.ID, lease marks.Lease) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] == string(id) {
+			marks.HoldPod(p, id, lease)
+		}
+	})
+}
+
+// Pin is PinUnder with a lease that never lapses.
 func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
+	return w.PinUnder(ctx, pod, key, marks.Lease{})
+}
+
+// PinUnder makes the change of marks.Lease.Pin, unless a repair holds the pod.
+func (w *Writer) PinUnder(ctx context.Context, pod v1alpha1.Reference, key string, lease marks.Lease) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
 		if p.Labels[marks.HeldBy] == "" {
-			marks.Pin(p, key)
+			lease.Pin(p, key)
+		}
+	})
+}
+
+// RenewPin gives a pod a new lease, unless its pin has been lifted or a repair holds it.
+func (w *Writer) RenewPin(ctx context.Context, pod v1alpha1.Reference, lease marks.Lease) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Labels[marks.HeldBy] == "" && p.Annotations[marks.Pinned] == marks.DoNotDisrupt {
+			lease.Pin(p, marks.DoNotDisrupt)
 		}
 	})
 }
@@ -33,8 +56,10 @@ func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) er
 func (w *Writer) HoldToPin(ctx context.Context, pod v1alpha1.Reference, id marks.ID, key string) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
 		if p.Labels[marks.HeldBy] == string(id) && !marks.IsDetached(p) {
+			// The hold's lease serves until the pin is next renewed.
+			lease := marks.LeaseOf(p)
 			marks.Release(p)
-			marks.Pin(p, key)
+			lease.Pin(p, key)
 		}
 	})
 }

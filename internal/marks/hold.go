@@ -1,18 +1,21 @@
 package marks
 
 import (
+	"cmp"
 	"encoding/json"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Leased repeats the DoNotDisrupt that a hold or a pin wrote, which tells it from the owner's. Without it that value is "true".
+const Leased = "elbowroom.dev/lease"
+
 // Hold sets annotations on the object for the length of a repair, and records what they were.
 func Hold(object metav1.Object, id ID, annotations map[string]string) {
-	before := saved(object)
-	for key, value := range annotations {
+	before := yield(object)
+	set := func(key, value string) {
 		if _, done := before[key]; !done {
 			before[key] = nil
 			if old, ok := object.GetAnnotations()[key]; ok {
@@ -21,19 +24,18 @@ func Hold(object metav1.Object, id ID, annotations map[string]string) {
 		}
 		Annotate(object, key, value)
 	}
+	for key, value := range annotations {
+		if set(key, value); key == DoNotDisrupt && value != written(object, key) {
+			set(Leased, value)
+		}
+	}
 	encoded, _ := json.Marshal(before) // a map of strings always encodes
 	Annotate(object, Restore, string(encoded))
 	Label(object, HeldBy, string(id))
 }
 
-// Lease says until when a hold is to keep Karpenter off a pod. The zero Lease never lapses.
-type Lease struct{ Until time.Time }
-
-// HoldPod keeps autoscalers and GitOps tools off a pod for the length of a repair.
+// HoldPod keeps autoscalers and GitOps tools off a pod for the length of a repair. Called again, it renews the lease.
 func HoldPod(pod *corev1.Pod, id ID, lease Lease) { Hold(pod, id, lease.PodHolds(pod)) }
-
-// PodHolds gives the annotations that hold a pod under the lease.
-func (Lease) PodHolds(*corev1.Pod) map[string]string { return PodHolds() }
 
 // Succeed marks a pod as the successor of another, and holds it like its siblings.
 func Succeed(pod *corev1.Pod, replaces types.UID, id ID, lease Lease) {
@@ -47,22 +49,13 @@ func Holds(object metav1.Object, key string) bool {
 	return held
 }
 
-// overwritten reports whether the owner has given a held annotation another value since. The same value cannot be told from the hold.
-func overwritten(object metav1.Object, key string) bool {
-	ours, known := PodHolds()[key]
-	value, set := object.GetAnnotations()[key]
-	return known && set && value != ours
-}
-
 // Release takes back what Hold did.
 func Release(object metav1.Object) {
 	annotations := object.GetAnnotations()
-	for key, old := range saved(object) {
-		switch {
-		case overwritten(object, key):
-		case old == nil:
+	for key, old := range yield(object) {
+		if old == nil {
 			delete(annotations, key)
-		default:
+		} else {
 			annotations[key] = *old
 		}
 	}
@@ -72,44 +65,84 @@ func Release(object metav1.Object) {
 
 // OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold or a pin.
 func OwnersAnnotation(object metav1.Object, key string) string {
-	if object.GetAnnotations()[Pinned] == key && !overwritten(object, key) {
-		return ""
+	if !isOurs(object, key) {
+		return object.GetAnnotations()[key]
 	}
-	if old, held := saved(object)[key]; held && !overwritten(object, key) {
-		if old == nil {
-			return ""
-		}
+	if old := saved(object)[key]; old != nil && object.GetAnnotations()[Pinned] != key {
 		return *old
 	}
-	return object.GetAnnotations()[key]
+	return ""
 }
 
 // Pin sets the annotation that keeps an autoscaler off a pod, or with an empty key takes it back. One that the pod's owner has set is left alone.
-func Pin(pod metav1.Object, key string) {
-	annotations := pod.GetAnnotations()
-	if pinned := annotations[Pinned]; (pinned == DoNotDisrupt || pinned == SafeToEvict) && !overwritten(pod, pinned) {
-		delete(annotations, pinned)
+func (l Lease) Pin(pod *corev1.Pod, key string) {
+	yield(pod)
+	if pinned := pod.Annotations[Pinned]; pinned == DoNotDisrupt || pinned == SafeToEvict {
+		delete(pod.Annotations, pinned)
 	}
-	delete(annotations, Pinned)
-	if _, theirs := annotations[key]; key != "" && !theirs {
-		Annotate(pod, key, PodHolds()[key])
-		Annotate(pod, Pinned, key)
+	delete(pod.Annotations, Pinned)
+	delete(pod.Annotations, Leased)
+	if _, theirs := pod.Annotations[key]; key == "" || theirs {
+		return
 	}
+	if key == DoNotDisrupt && !l.Until.IsZero() {
+		Annotate(pod, Leased, l.value(pod))
+	}
+	Annotate(pod, key, written(pod, key))
+	Annotate(pod, Pinned, key)
 }
 
-// PodHolds keep autoscalers from evicting a pod, and GitOps tools from pruning one that has no controller.
+// PodHolds are those of a lease that never lapses.
 func PodHolds() map[string]string {
 	return map[string]string{
-		DoNotDisrupt:                        "true",
+		DoNotDisrupt:                        forever,
 		SafeToEvict:                         "false",
 		"argocd.argoproj.io/sync-options":   "Prune=false",
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 	}
 }
 
-// NodeHolds keep autoscalers from removing a node because it is cordoned.
+// NodeHolds keep autoscalers from removing a node. Karpenter reads no duration on a node.
 func NodeHolds() map[string]string {
-	return map[string]string{DoNotDisrupt: "true", ScaleDownDisabled: "true"}
+	return map[string]string{DoNotDisrupt: forever, ScaleDownDisabled: "true"}
+}
+
+// written gives the value that a hold or a pin has given an annotation. It is empty for one that has no fixed value.
+func written(object metav1.Object, key string) string {
+	if key == DoNotDisrupt {
+		return cmp.Or(object.GetAnnotations()[Leased], forever)
+	}
+	return cmp.Or(PodHolds()[key], NodeHolds()[key])
+}
+
+// overwritten reports whether an annotation has another value than Elbowroom gives it. The same value cannot be told from Elbowroom's.
+func overwritten(object metav1.Object, key string) bool {
+	value, set := object.GetAnnotations()[key]
+	ours := written(object, key)
+	return set && ours != "" && value != ours
+}
+
+// isOurs reports whether an annotation is a hold's or a pin's.
+func isOurs(object metav1.Object, key string) bool {
+	return (object.GetAnnotations()[Pinned] == key || Holds(object, key)) && !overwritten(object, key)
+}
+
+// yield gives up the claim to what the owner has overwritten since, and gives the rest of the hold's record.
+func yield(object metav1.Object) map[string]*string {
+	annotations, before := object.GetAnnotations(), saved(object)
+	for key := range before {
+		if overwritten(object, key) {
+			delete(before, key)
+		}
+	}
+	if overwritten(object, annotations[Pinned]) {
+		delete(annotations, Pinned)
+	}
+	if overwritten(object, DoNotDisrupt) {
+		delete(before, Leased)
+		delete(annotations, Leased)
+	}
+	return before
 }
 
 func saved(object metav1.Object) map[string]*string {

@@ -44,12 +44,12 @@ func TestAPinNeitherHidesNorRemovesWhatTheOwnerWrote(t *testing.T) {
 		"a value set over the pin": {meanwhile: own, after: own},
 	} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(test.before)}}
-		marks.Pin(pod, marks.DoNotDisrupt)
+		marks.Lease{}.Pin(pod, marks.DoNotDisrupt)
 		maps.Copy(pod.Annotations, test.meanwhile)
 		if got, want := marks.OwnersAnnotation(pod, marks.DoNotDisrupt), test.after[marks.DoNotDisrupt]; got != want || pod.Annotations[marks.DoNotDisrupt] == "" {
 			t.Errorf("%s: the owner's value reads %q in %v, want %q", name, got, pod.Annotations, want)
 		}
-		if marks.Pin(pod, ""); !maps.Equal(pod.Annotations, test.after) {
+		if (marks.Lease{}).Pin(pod, ""); !maps.Equal(pod.Annotations, test.after) {
 			t.Errorf("%s: left %v, want %v", name, pod.Annotations, test.after)
 		}
 	}

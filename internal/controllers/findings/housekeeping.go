@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
@@ -65,18 +66,18 @@ func isHeld(w *snapshot.Workload) bool {
 }
 
 // keepCosts keeps deletion costs on the Deployments that consent, and takes them off those that no longer do.
-func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster, workloads []*snapshot.Workload) (err error) {
+func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster, workloads []*snapshot.Workload) error {
 	if l.Policy.Paused {
 		return nil
 	}
 	writer, writes := apply.New(l.Live), 0
-	for _, w := range workloads {
+	return l.guardEach(ctx, "keeping the deletion costs", workloads, func(w *snapshot.Workload) (err error) {
 		if w.Deployment == nil {
-			continue
+			return nil
 		}
 		if writes >= writesPerPass {
 			l.changes.again(w)
-			continue
+			return nil
 		}
 		if l.Policy.Withheld(w, c.Wishes(w), false) != "" {
 			for _, pod := range w.Replicas() {
@@ -85,7 +86,7 @@ func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster, workloads []*
 					err = errors.Join(err, writer.ClearCost(ctx, pod.Ref()))
 				}
 			}
-			continue
+			return err
 		}
 		for pod, cost := range plan.DeletionCosts(c, w) {
 			if cost != plan.DeletionCost(pod.Pod) {
@@ -93,15 +94,16 @@ func (l *Loop) keepCosts(ctx context.Context, c *diagnose.Cluster, workloads []*
 				err = errors.Join(err, writer.SetCost(ctx, pod.Ref(), cost))
 			}
 		}
-	}
-	return err
+		return err
+	})
 }
 
 func (l *Loop) prune(ctx context.Context, past history.History, now time.Time) (err error) {
-	for _, remediation := range past {
-		if at := remediation.Status.FinishedAt; at != nil && now.Sub(at.Time) > history.Retention {
-			err = errors.Join(err, client.IgnoreNotFound(l.Live.Delete(ctx, remediation.DeepCopy())))
-		}
+	old := past.Where(func(r *v1alpha1.Remediation) bool {
+		return r.Status.FinishedAt != nil && r.DeletionTimestamp == nil && now.Sub(r.Status.FinishedAt.Time) > history.Retention
+	})
+	for _, remediation := range old[:min(len(old), writesPerPass)] {
+		err = errors.Join(err, client.IgnoreNotFound(l.Live.Delete(ctx, remediation.DeepCopy())))
 	}
 	return err
 }

@@ -57,6 +57,9 @@ type Loop struct {
 	leads bool
 	// evictions carries what the pod watch has seen to the next pass.
 	evictions evictions
+	probe     probe
+	// panicked lists the parts of a pass whose panic has been logged.
+	panicked []string
 }
 
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
@@ -80,7 +83,7 @@ func (l *Loop) Start(ctx context.Context) error {
 		default:
 		}
 		began := time.Now()
-		p, err := l.pass(ctx)
+		p, err := l.guardedPass(ctx)
 		metrics.ObservePass(time.Since(began), err)
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "passing over the cluster")
@@ -123,6 +126,14 @@ type passed struct {
 	thought time.Duration
 }
 
+func (l *Loop) guardedPass(ctx context.Context) (p passed, err error) {
+	err = l.guard(ctx, "the pass", func() (err error) {
+		p, err = l.pass(ctx)
+		return err
+	})
+	return p, err
+}
+
 func (l *Loop) pass(ctx context.Context) (p passed, err error) {
 	acts := l.Policy.Mode != v1alpha1.ModeObserve
 	var past history.History
@@ -132,14 +143,15 @@ func (l *Loop) pass(ctx context.Context) (p passed, err error) {
 		}
 	}
 	inventory := l.View.Inventory()
+	l.View.NoteAutoscalers(inventory)
 	c := diagnose.New(inventory.Snapshot(), past.Inform(l.Policy, inventory.Now))
 	var changed []*snapshot.Workload
 	if changed, p.whole = l.changes.in(c.Snapshot); acts {
-		l.Standing.Update(c, changed)
+		err = l.updateStanding(ctx, c, changed)
 	}
 	if l.ledger.Observe(past, l.leads); !l.leads {
 		p.thought = time.Since(inventory.Now)
-		return p, nil
+		return p, err
 	}
 	workloads := slices.DeleteFunc(slices.Clone(c.Snapshot.Workloads), func(w *snapshot.Workload) bool { return l.Policy.Excludes(w.Namespace) })
 	present := indexOf(workloads)
@@ -152,12 +164,20 @@ func (l *Loop) pass(ctx context.Context) (p passed, err error) {
 	if p.thought = time.Since(inventory.Now); !acts {
 		return p, nil
 	}
-	var swept bool
+	// Each part is done whatever becomes of the others.
+	part := func(what string, do func() error) { err = errors.Join(err, l.guard(ctx, what, do)) }
+	var swept, idle bool
 	if p.whole {
-		swept, err = l.sweep(ctx, c.Snapshot, past)
+		part("sweeping", func() (err error) { swept, err = l.sweep(ctx, c.Snapshot, past); return err })
 	}
-	idle, takeBackErr := l.takeBack(ctx, inventory, past)
-	p.busy = p.busy || len(due) > 0 || swept || idle
-	return p, errors.Join(err, takeBackErr, l.noteEvictions(ctx, past), l.open(ctx, c, due, changed, past),
-		l.keepPins(ctx, c, changed), l.keepCosts(ctx, c, changed), l.prune(ctx, past, c.Snapshot.Now))
+	part("renewing holds", func() error { return l.renewHolds(ctx, c.Snapshot, past) })
+	part("taking capacity back", func() (err error) { idle, err = l.takeBack(ctx, inventory, past); return err })
+	part("noting evictions", func() error { return l.noteEvictions(ctx, past) })
+	part("opening repairs", func() error { return l.open(ctx, c, due, changed, past) })
+	part("keeping pins", func() error { return l.keepPins(ctx, c, changed) })
+	part("probing Karpenter", func() error { return l.probeKarpenter(ctx, c, p.whole) })
+	part("keeping deletion costs", func() error { return l.keepCosts(ctx, c, changed) })
+	part("pruning", func() error { return l.prune(ctx, past, c.Snapshot.Now) })
+	p.busy = p.busy || len(due) > 0 || swept || idle || l.probe.pod.UID != ""
+	return p, err
 }

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,11 @@ import (
 	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// open creates a Remediation for each workload that is due one, within the limits.
+// open creates a Remediation for each workload that is due one, in their order and within the limits.
 func (l *Loop) open(ctx context.Context, c *diagnose.Cluster, due, judged []*snapshot.Workload, past history.History) error {
 	due = slices.DeleteFunc(l.startable(c, due, past), func(w *snapshot.Workload) bool {
 		// The room that an earlier pass planned on may be gone.
@@ -37,26 +39,57 @@ func (l *Loop) open(ctx context.Context, c *diagnose.Cluster, due, judged []*sna
 	return err
 }
 
+// startable gives the workloads whose repair may begin, and tells the others why theirs does not.
 func (l *Loop) startable(c *diagnose.Cluster, due []*snapshot.Workload, past history.History) []*snapshot.Workload {
 	if len(due) == 0 {
 		return nil
 	}
 	open, outage := past.Open(), diagnose.Outage(c.Snapshot)
+	slots, moves := l.allowances(c.Snapshot, past)
 	var startable []*snapshot.Workload
 	for _, w := range due {
 		if len(open.For(w.Reference)) > 0 {
+			// Its next wait is told anew.
+			delete(l.tracker.heldBack, w.Reference)
 			continue
 		}
 		why, lasting := past.Restraint(w.Reference, w.Incarnation(), c.Snapshot.Now)
 		if outage != "" {
 			why, lasting = "repairs are paused while "+outage, true
 		}
-		if lasting {
-			l.tracker.holdBack(w.Reference, why)
+		critical, needed := l.isCritical(w), l.verdicts[w.Reference].moves
+		if why == "" {
+			why, lasting = cmp.Or(moves.Refusal(critical, needed), slots.Refusal(critical, 1)), true
 		}
-		if why == "" && len(open)+len(startable) < int(l.Policy.Limits.ConcurrentRepairs) {
+		if why == "" {
+			slots.Take(critical, 1)
+			moves.Take(critical, needed)
 			startable = append(startable, w)
+		} else if lasting {
+			l.tracker.holdBack(w.Reference, why)
 		}
 	}
 	return startable
+}
+
+// allowances gives what the open repairs leave to new ones.
+func (l *Loop) allowances(s *snapshot.Snapshot, past history.History) (slots, moves *history.Allowance) {
+	slots, moves = history.Slots(l.Policy.Limits), past.Moves(l.Policy.Limits, s.Now)
+	for _, r := range past.Open() {
+		critical, needed := history.IsCritical(r), history.MovesIn(history.NextRound(r))
+		if w := s.Workload(history.Subject(r)); w != nil && r.Status.Phase == "" {
+			// It has not been planned yet.
+			critical, needed = l.isCritical(w), l.verdicts[w.Reference].moves
+		}
+		// One that waits for moves may do so for an hour, and leaves its slot to those that need none.
+		if moves.Refusal(critical, needed) == "" {
+			slots.Take(critical, 1)
+			moves.Take(critical, needed)
+		}
+	}
+	return slots, moves
+}
+
+func (l *Loop) isCritical(w *snapshot.Workload) bool {
+	return l.urgency(w).Severity == finding.Critical
 }

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -19,6 +21,8 @@ type verdict struct {
 	findings []finding.Finding
 	// repairable means that the plan has a step to take, and failed that there is no telling.
 	repairable, failed bool
+	// moves counts the moves and evictions of the plan's first round.
+	moves int
 }
 
 // verdicts has no entry for a workload with nothing above info.
@@ -27,7 +31,7 @@ type verdicts map[v1alpha1.Reference]verdict
 // judge gives the verdict on one workload.
 type judge func(*snapshot.Workload) analysis.Verdict
 
-// review judges the workloads that have changed, tracks the findings of all that are present, and gives those that are due a repair.
+// review judges the workloads that have changed, tracks the findings of all that are present, and gives those that are due a repair, the most urgent first.
 func (l *Loop) review(ctx context.Context, changed []*snapshot.Workload, present workloadIndex, j judge) (due []*snapshot.Workload) {
 	if l.verdicts == nil {
 		l.verdicts = verdicts{}
@@ -55,7 +59,19 @@ func (l *Loop) review(ctx context.Context, changed []*snapshot.Workload, present
 			due = append(due, w)
 		}
 	}
-	return snapshot.SortedWorkloads(due)
+	due = snapshot.SortedWorkloads(due)
+	slices.SortStableFunc(due, func(a, b *snapshot.Workload) int { return l.urgency(a).Compare(l.urgency(b)) })
+	return due
+}
+
+// urgency is that of the most urgent finding that a repair of the workload would be for.
+func (l *Loop) urgency(w *snapshot.Workload) (most history.Urgency) {
+	for _, f := range l.verdicts[w.Reference].findings {
+		if u := (history.Urgency{Severity: f.Severity, Since: l.tracker.since(&f)}); f.Repair.Automatic && u.Compare(most) < 0 {
+			most = u
+		}
+	}
+	return most
 }
 
 func (all verdicts) failures() (count int) {
@@ -80,6 +96,6 @@ func (j judge) safely(w *snapshot.Workload) (v verdict, err error) {
 			v.findings = append(v.findings, p.Finding)
 		}
 	}
-	v.repairable = found.Plan.HasActive()
+	v.repairable, v.moves = found.Plan.HasActive(), history.MovesIn(found.Plan.Steps)
 	return v, nil
 }

@@ -79,6 +79,11 @@ func (t *tracker) observe(findings []finding.Finding) (due bool) {
 	return due
 }
 
+// since gives when a finding that has been observed first was.
+func (t *tracker) since(f *finding.Finding) time.Time {
+	return t.entries[trackerKey{f.Subject, f.Reason}].since
+}
+
 // keep carries over the findings of a workload that could not be judged, which does not resolve them.
 func (t *tracker) keep(subject v1alpha1.Reference) {
 	for _, reason := range v1alpha1.Reasons() {

@@ -9,6 +9,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -16,6 +17,7 @@ var (
 	leader       = passGauge("leader", "1 on a replica that leads and has passed over the cluster, else 0.")
 	lastPassTime = passGauge("last_pass_timestamp_seconds", "When the leader last judged the cluster, in Unix time.")
 	unjudged     = passGauge("unjudged_workloads", "Workloads that the last pass skipped after an internal error.")
+	unleased     = passGauge("unleased_pods", "Pods whose hold or pin would keep Karpenter off them for good if the controller stopped.")
 	openRepairs  = passGauge("open_repairs", "Remediations that have not finished.")
 	oldestRepair = passGauge("oldest_open_repair_age_seconds", "Age of the oldest Remediation that has not finished, or 0.")
 
@@ -56,6 +58,7 @@ func Publish(pass Pass) {
 	next := &reading{samples: samples{}}
 	next.samples[series{metric: lastPassTime}] = float64(time.Now().UnixMilli()) / 1000
 	next.samples[series{metric: unjudged}] = float64(pass.Unjudged)
+	next.samples[series{metric: unleased}] = float64(countUnleased(pass.Workloads))
 	next.samples[series{metric: openRepairs}] = float64(len(open))
 	if len(open) > 0 {
 		next.oldestOpened = open[len(open)-1].CreationTimestamp.Time
@@ -63,6 +66,17 @@ func Publish(pass Pass) {
 	next.samples.addFindings(pass.Findings, failuresInARow(pass.Remediations))
 	next.samples.addExposure(pass.Workloads)
 	lastPass.Store(next)
+}
+
+func countUnleased(workloads []*snapshot.Workload) (count int) {
+	for _, w := range workloads {
+		for _, pod := range w.Pods {
+			if marks.NeverLapses(pod.Pod) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // reading is never changed once it is published, so a scrape sees one whole pass.
@@ -93,7 +107,7 @@ var lastPass collector
 
 // Describe implements prometheus.Collector.
 func (*collector) Describe(out chan<- *prometheus.Desc) {
-	for _, metric := range []*prometheus.Desc{leader, lastPassTime, unjudged, openRepairs, oldestRepair, findings, failedRepairs, spotExposure, spotOutage} {
+	for _, metric := range []*prometheus.Desc{leader, lastPassTime, unjudged, unleased, openRepairs, oldestRepair, findings, failedRepairs, spotExposure, spotOutage} {
 		out <- metric
 	}
 }
