@@ -98,6 +98,11 @@ type RemediationStatus struct {
 	// EvictedBy names what evicted one of the subject's pods after the repair. If the finding then returns, the repair was undone.
 	// +optional
 	EvictedBy string `json:"evictedBy,omitempty"`
+	// UnansweredSince is set while rehearsals come back without the webhook's answer.
+	// +optional
+	UnansweredSince *metav1.Time `json:"unansweredSince,omitempty"`
+	// +optional
+	UndoingSince *metav1.Time `json:"undoingSince,omitempty"`
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 	// +listType=map
@@ -146,4 +151,19 @@ type StepStatus struct {
 	// Replacement is the target's successor, once it has been seen.
 	// +optional
 	Replacement *Reference `json:"replacement,omitempty"`
+	// Unsteered is set where the replacement did not pass the webhook.
+	// +optional
+	Unsteered bool `json:"unsteered,omitempty"`
+	// Unrehearsed says why the successor was judged by a model of admission, and not by a dry run.
+	// +optional
+	Unrehearsed string `json:"unrehearsed,omitempty"`
+	// ReservedNode is tainted, until the pod that follows the target is bound, so that no other takes its room.
+	// +optional
+	ReservedNode string `json:"reservedNode,omitempty"`
+	// ReadyAt is when the replacement first became Ready.
+	// +optional
+	ReadyAt *metav1.Time `json:"readyAt,omitempty"`
+	// StoppedAt is when the evicted target was seen to have gone.
+	// +optional
+	StoppedAt *metav1.Time `json:"stoppedAt,omitempty"`
 }

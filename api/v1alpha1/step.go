@@ -93,7 +93,7 @@ type Placement struct {
 	// AvoidNodes are the names of nodes that it must stay off.
 	// +optional
 	AvoidNodes []string `json:"avoidNodes,omitempty"`
-	// AvoidPods stand for AvoidNodes, one on each, where naming a node would make Karpenter ignore the pod.
+	// AvoidPods stand for AvoidNodes, one on each, since Karpenter launches nothing for a placeholder that names nodes.
 	// +optional
 	AvoidPods []Reference `json:"avoidPods,omitempty"`
 	// MayLaunch is set where the pod needs a node that an autoscaler has yet to launch.
@@ -102,6 +102,17 @@ type Placement struct {
 	// ExpectedNode is where the simulation put the pod; the scheduler may pick another as good.
 	// +optional
 	ExpectedNode string `json:"expectedNode,omitempty"`
+	// Fallback is where a replacement may also go once the pod that it replaces has gone.
+	// +optional
+	Fallback *Fallback `json:"fallback,omitempty"`
+}
+
+// Fallback is the place of a pod that is being moved.
+type Fallback struct {
+	Node string `json:"node"`
+	// Domains are those of the node's labels that a placement rules out and that a hard spread has to go on counting.
+	// +optional
+	Domains map[string]string `json:"domains,omitempty"`
 }
 
 // Adjustment lists changes to a workload's pods that are made at admission.

@@ -88,6 +88,10 @@ crds:
   # Keeps the CRD, and so the record of past repairs, at an uninstall.
   keep: true
 
+rehearsal:
+  # Lets the controller create pods as dry runs, fenced by a ValidatingAdmissionPolicy. Without it, admission is only modelled.
+  enabled: true
+
 webhook:
   # The API server must be able to reach the pods on this port.
   port: 9443

@@ -9,34 +9,31 @@ import (
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
-// Cordon keeps room that is about to be freed for a DaemonSet's pod, which tolerates a cordon.
-// A node that is cordoned already is someone else's to uncordon, and is not marked.
-func (w *Writer) Cordon(ctx context.Context, name string, id marks.ID) error {
+// HoldNode keeps autoscalers from removing a node, and with reserve also keeps its room for the pods that tolerate the repair's taint.
+// A cordon would do that too, but one that someone else sets meanwhile could not be told from it.
+func (w *Writer) HoldNode(ctx context.Context, name string, id marks.ID, reserve bool) error {
 	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
-		if !node.Spec.Unschedulable {
-			node.Spec.Unschedulable = true
+		switch node.Labels[marks.HeldBy] {
+		case "":
 			marks.Hold(node, id, marks.NodeHolds())
-			marks.Annotate(node, marks.Cordoned, "true")
+		case string(id):
+		default:
+			return ErrChanged
+		}
+		if marks.Unreserve(node); reserve {
+			node.Spec.Taints = append(node.Spec.Taints, id.Taint())
 		}
 		return nil
 	})
 }
 
-// HoldNode keeps autoscalers from removing a node for the length of a step.
-func (w *Writer) HoldNode(ctx context.Context, name string, id marks.ID) error {
-	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
-		if node.Labels[marks.HeldBy] == "" {
-			marks.Hold(node, id, marks.NodeHolds())
-		}
-		return nil
-	})
-}
-
-func (w *Writer) releaseNode(ctx context.Context, name string, id marks.ID) error {
+// ReleaseNode takes back HoldNode.
+func (w *Writer) ReleaseNode(ctx context.Context, name string, id marks.ID) error {
 	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
 		if node.Labels[marks.HeldBy] == string(id) {
 			node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[marks.Cordoned] == ""
 			delete(node.Annotations, marks.Cordoned)
+			marks.Unreserve(node)
 			marks.Release(node)
 		}
 		return nil

@@ -1,9 +1,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,11 +14,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
 )
 
 const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
@@ -25,47 +30,75 @@ func (w *Writer) Repel(ctx context.Context, pod v1alpha1.Reference, id marks.ID)
 	return w.editPod(ctx, pod, func(p *corev1.Pod) { marks.Label(p, id.AvoidLabel(), "true") })
 }
 
-// Detach takes a pod out of its ReplicaSet's count, which makes that create another. The pod keeps its
-// other labels, and so its Services and its budget. Its reference to the ReplicaSet stays but stops
-// being a controlling one: it is still collected with the ReplicaSet, and no budget fails to compute.
-func (w *Writer) Detach(ctx context.Context, pod v1alpha1.Reference, id marks.ID) error {
+// Detach takes a held pod out of its ReplicaSet's count, which makes that create another. The pod keeps every label, and
+// so its Services and its budget. The Deployment becomes its controller: a budget counts it as before, and a drain accepts it.
+func (w *Writer) Detach(ctx context.Context, pod, deployment v1alpha1.Reference, id marks.ID) error {
 	return edit(ctx, w.client, pod, func(p *corev1.Pod) error {
-		if p.Annotations[marks.DetachedHash] != "" {
+		if marks.IsDetached(p) {
 			return nil
 		}
-		owner := snapshot.ReplicaSetReference(p)
-		if owner == nil || p.Labels[hashLabel] == "" || p.DeletionTimestamp != nil {
+		set := snapshot.ReplicaSetReference(p)
+		if set == nil || !ptr.Deref(set.Controller, false) || p.Labels[marks.HeldBy] != string(id) || p.DeletionTimestamp != nil {
 			return ErrChanged
 		}
-		marks.Hold(p, id, marks.PodHolds())
-		marks.Annotate(p, marks.DetachedHash, p.Labels[hashLabel])
-		delete(p.Labels, hashLabel)
-		owner.Controller = new(false)
+		marks.Label(p, marks.Detached, string(p.UID))
+		set.Controller = new(false)
+		// With blockOwnerDeletion, some clusters would demand the right to update the Deployment.
+		p.OwnerReferences = append(p.OwnerReferences, metav1.OwnerReference{
+			APIVersion: set.APIVersion, Kind: deployment.Kind, Name: deployment.Name, UID: deployment.UID, Controller: new(true),
+		})
 		return nil
 	})
 }
 
+// reattach swaps both references back in one patch.
 func (w *Writer) reattach(ctx context.Context, pod v1alpha1.Reference) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
-		hash := p.Annotations[marks.DetachedHash]
-		delete(p.Annotations, marks.DetachedHash)
-		// Anyone who may edit the pod can write that annotation, and a patch that is always refused would never end the undo.
-		if hash == "" || !isLabelValue(hash) {
+		set := snapshot.ReplicaSetReference(p)
+		if set == nil && deploymentReference(p) != nil {
+			// The ReplicaSet has just been collected.
 			return
 		}
-		marks.Label(p, hashLabel, hash)
-		if owner := snapshot.ReplicaSetReference(p); owner != nil && metav1.GetControllerOfNoCopy(p) == nil {
-			owner.Controller = new(true)
+		if hash := hashOf(p); hash != "" {
+			marks.Label(p, hashLabel, hash)
+		}
+		delete(p.Annotations, marks.DetachedHash)
+		delete(p.Labels, marks.Detached)
+		p.OwnerReferences = slices.DeleteFunc(p.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == snapshot.KindDeployment })
+		if set = snapshot.ReplicaSetReference(p); set != nil && metav1.GetControllerOfNoCopy(p) == nil {
+			set.Controller = new(true)
 		}
 	})
 }
 
-func isLabelValue(text string) bool { return len(validation.IsValidLabelValue(text)) == 0 }
+func deploymentReference(pod *corev1.Pod) *metav1.OwnerReference {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == snapshot.KindDeployment {
+		return owner
+	}
+	return nil
+}
 
-// RefusedError is the Eviction API's answer that a budget allows no eviction now.
+// hashOf is empty for what is no label value. Anyone who may edit a pod can write that annotation, and a patch that is always refused would never end the undo.
+func hashOf(pod *corev1.Pod) string {
+	if hash := cmp.Or(pod.Labels[hashLabel], pod.Annotations[marks.DetachedHash]); len(validation.IsValidLabelValue(hash)) == 0 {
+		return hash
+	}
+	return ""
+}
+
+// Tolerate lets a pod that has no node yet into the room that a repair keeps.
+func (w *Writer) Tolerate(ctx context.Context, pod v1alpha1.Reference, id marks.ID) error {
+	return w.editPod(ctx, pod, func(p *corev1.Pod) {
+		if p.Spec.NodeName == "" {
+			steer.Tolerate(&p.Spec, id)
+		}
+	})
+}
+
+// RefusedError is the API server's answer that it will not evict a pod now, or not create one.
 type RefusedError struct{ Cause string }
 
-func (e *RefusedError) Error() string { return "the eviction was refused: " + e.Cause }
+func (e *RefusedError) Error() string { return "refused: " + e.Cause }
 
 // Evict asks the Eviction API to remove exactly this pod. One that is gone already is no error.
 func (w *Writer) Evict(ctx context.Context, pod v1alpha1.Reference) error {
@@ -89,7 +122,8 @@ func (w *Writer) evict(ctx context.Context, pod v1alpha1.Reference, dryRun []str
 	switch {
 	case err == nil || apierrors.IsNotFound(err):
 		return nil
-	case apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err):
+	// A pod under two budgets gets a plain server error.
+	case apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
 		return &RefusedError{Cause: err.Error()}
 	default:
 		return fmt.Errorf("evicting %s: %w", pod, err)

@@ -27,6 +27,7 @@ func NewRemediation(subject v1alpha1.Reference) *v1alpha1.Remediation {
 func Finish(remediation *v1alpha1.Remediation, phase v1alpha1.Phase, message string, now time.Time) {
 	status := &remediation.Status
 	status.Phase, status.Outcome, status.Message, status.FinishedAt = phase, "", message, &metav1.Time{Time: now}
+	status.UnansweredSince, status.UndoingSince = nil, nil
 	status.Steps = slices.DeleteFunc(status.Steps, func(step v1alpha1.StepStatus) bool { return step.State == v1alpha1.StepPlanned })
 	for i := range status.Steps {
 		if step := &status.Steps[i]; step.State != v1alpha1.StepDone {

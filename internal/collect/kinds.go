@@ -4,7 +4,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -61,9 +60,6 @@ var kinds = []*kind{
 	podKind,
 	kindOf(policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets", namespaced,
 		func(i *Inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
-	kindOf(core, "Service", "services", namespaced, func(i *Inventory) *[]*corev1.Service { return &i.Services }),
-	kindOf(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", namespaced,
-		func(i *Inventory) *[]*networkingv1.NetworkPolicy { return &i.NetworkPolicies }),
 	kindOf(core, "ResourceQuota", "resourcequotas", namespaced, func(i *Inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
 	kindOf(core, "LimitRange", "limitranges", namespaced, func(i *Inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
 	kindOf(core, "PersistentVolumeClaim", "persistentvolumeclaims", namespaced,

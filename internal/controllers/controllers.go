@@ -136,6 +136,7 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 		return err
 	}
 	rules, standing := policy.New(options.Configuration), &admission.Standing{}
+	rules.Rehearses = rules.Mode != v1alpha1.ModeObserve
 	var keeper *groups.Keeper
 	if options.Cloud != nil {
 		keeper = groups.New(options.Cloud, rules, cluster.Poke)

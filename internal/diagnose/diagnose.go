@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
@@ -34,6 +36,14 @@ type Problem struct {
 	Outranker *snapshot.Pod
 }
 
+// Rehearsal is what admission makes of a workload's next pod: the pod as it would be stored, or a refusal.
+type Rehearsal struct {
+	Pod     *corev1.Pod
+	Refusal string
+	// Modelled says why the API server gave neither.
+	Modelled string
+}
+
 // Cluster diagnoses the workloads of one snapshot.
 type Cluster struct {
 	Snapshot *snapshot.Snapshot
@@ -42,6 +52,9 @@ type Cluster struct {
 	Now *fit.State
 	// Soon is Now once terminating pods have gone and the nodes that autoscalers will bring have come.
 	Soon *fit.State
+
+	// Rehearsals are the API server's answers about workloads' next pods. They outrank the model of admission.
+	Rehearsals map[*snapshot.Workload]Rehearsal
 
 	// waits says what each Pending pod that will get a node is waiting for.
 	waits map[*snapshot.Pod]string
@@ -52,7 +65,7 @@ type Cluster struct {
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
 func New(s *snapshot.Snapshot, p policy.Policy) *Cluster {
-	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(s)}
+	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), Rehearsals: map[*snapshot.Workload]Rehearsal{}, waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(s)}
 	c.playOut()
 	return c
 }

@@ -22,6 +22,9 @@ import (
 // webhookTimeout, in seconds, is the most that a hung controller delays a pod.
 const webhookTimeout = 2
 
+// orRehearsal also has the webhook called for the controller's dry runs, whose answer shows that it is reached.
+const orRehearsal = ` || request.?dryRun.orValue(false) && "elbowroom.dev/rehearsed" in object.metadata.?annotations.orValue({})`
+
 //go:embed elbowroom.dev_remediations.yaml
 var remediationsCRD []byte
 
@@ -53,7 +56,7 @@ func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionreg
 			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
 			Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
 		}},
-		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "built-in-controllers", Expression: "request.userInfo.username in " + string(creators)}},
+		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "built-in-controllers", Expression: "request.userInfo.username in " + string(creators) + orRehearsal}},
 		FailurePolicy:           new(admissionregistrationv1.Ignore),
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(webhookTimeout)),

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -36,7 +37,7 @@ const (
 	Cordoned = "elbowroom.dev/cordoned"
 	// Replaces holds the UID of the pod for whose step this one was steered. It stays for good.
 	Replaces = "elbowroom.dev/replaces"
-	// Rehearsed is the webhook's answer to a dry run by the controller.
+	// Rehearsed is on the pod of a dry run by the controller. It is empty until the webhook has answered.
 	Rehearsed = "elbowroom.dev/rehearsed"
 	// Adjusted is on pods whose scheduling rules differ from their template's by Elbowroom's doing.
 	Adjusted = "elbowroom.dev/adjusted"
@@ -59,6 +60,9 @@ const (
 	ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 )
 
+// SafeLocalVolumes lists the volumes whose content a pod's owner lets cluster-autoscaler lose.
+const SafeLocalVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+
 // ID identifies a repair, short enough to be part of a label's key.
 type ID string
 
@@ -71,6 +75,29 @@ func IDOf(uid types.UID) ID {
 
 // AvoidLabel is the key of the label that this repair's replacement is repelled by.
 func (id ID) AvoidLabel() string { return avoidPrefix + string(id) }
+
+// Taint keeps a node's room for the pods that have this repair's Toleration.
+func (id ID) Taint() corev1.Taint {
+	return corev1.Taint{Key: Reserved, Value: string(id), Effect: corev1.TaintEffectNoSchedule}
+}
+
+// Toleration lets a pod into the room that this repair keeps.
+func (id ID) Toleration() corev1.Toleration {
+	return corev1.Toleration{Key: Reserved, Operator: corev1.TolerationOpEqual, Value: string(id), Effect: corev1.TaintEffectNoSchedule}
+}
+
+// ReservedBy gives the repair whose taint a node has, or is empty.
+func ReservedBy(node *corev1.Node) ID {
+	if i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Reserved }); i >= 0 {
+		return ID(node.Spec.Taints[i].Value)
+	}
+	return ""
+}
+
+// Unreserve takes that taint off.
+func Unreserve(node *corev1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Reserved })
+}
 
 // On lists the repairs that have left a mark on the object.
 func On(object metav1.Object) []ID {

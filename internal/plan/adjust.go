@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -170,7 +171,7 @@ func DescribeAdjustment(adjustment *v1alpha1.Adjustment) string {
 		parts = append(parts, "nodeTaintsPolicy: Honor")
 	}
 	if len(adjustment.SpreadPerRevision) > 0 {
-		parts = append(parts, "matchLabelKeys: ["+hashLabel+"]")
+		parts = append(parts, "matchLabelKeys: ["+appsv1.DefaultDeploymentUniqueLabelKey+"]")
 	}
 	for _, r := range adjustment.Requirements {
 		parts = append(parts, fmt.Sprintf("node affinity %s %s [%s]", r.Key, r.Operator, strings.Join(r.Values, ", ")))

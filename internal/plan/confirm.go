@@ -38,6 +38,8 @@ func Confirm(c *diagnose.Cluster, subject *snapshot.Workload, departures []Depar
 			p.state.Unbind(d.Holder)
 		}
 		if d.Pod.Detached() {
+			// The replacement is the best rehearsal there is.
+			c.Rehearsals[d.Pod.Workload] = diagnose.Rehearsal{Pod: d.Holder.Successor().Pod}
 			pods[i] = attached(d.Pod)
 			p.state.Unbind(d.Pod)
 			p.state.Bind(pods[i], d.Pod.Node)
@@ -100,33 +102,29 @@ func (p *planner) deadlockHolds(d Departure) string {
 	return cmp.Or(p.mayNotEvict(d.Pod), p.outrun(p.state.Without(d.Pod), d.For))
 }
 
-// ConfirmMove says why a pod's replacement must not be asked for after all, or is empty.
-// The room that it was planned for may have gone, and it would then preempt.
-func ConfirmMove(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Placement) string {
-	successor := pod.Successor()
-	open := slices.DeleteFunc(slices.Clone(c.Snapshot.Nodes), func(node *snapshot.Node) bool { return !steer.Allows(placement, node.Node) })
-	during := c.Now.Without(pod)
+// ConfirmMove gives the node that a step's replacement will most likely get, or says why it must not be asked for after all.
+// The room that it was planned for may have gone, and admission may since make another pod of it.
+func ConfirmMove(c *diagnose.Cluster, subject *snapshot.Workload, pod *snapshot.Pod, step *v1alpha1.StepStatus) (*snapshot.Node, string) {
+	p := newPlanner(c, subject)
+	if why := p.refusal(pod); why != "" {
+		return nil, why
+	}
+	successor := p.successor(pod).Variant(func(next *corev1.Pod) { steer.Replace(next, step.Placement, pod.UID) })
+	if step.Placement.Fallback != nil && outranks(successor, pod) {
+		return nil, fmt.Sprintf("a replacement for %s would now outrank it", pod.Name)
+	}
+	during, nodes := c.Now.Without(pod), c.Snapshot.Nodes
+	if reserved := c.Snapshot.Node(step.ReservedNode); reserved != nil {
+		// No Pending pod can come first there.
+		during, nodes = fit.New(c.Snapshot).Without(pod), []*snapshot.Node{reserved}
+	}
 	during.Bind(detached(pod), pod.Node)
-	check := during.Check(successor)
-	if len(check.Passing(open, fit.Every&^fit.Spread)) > 0 {
-		return ""
+	if node := during.Roomiest(during.Check(successor).Passing(nodes, fit.Every)); node != nil {
+		return node, ""
 	}
-	if victim := check.Victim(open); victim != nil {
-		return fmt.Sprintf("a replacement for %s would now preempt %s/%s", pod.Name, victim.Namespace, victim.Name)
-	}
-	return ""
-}
-
-// MayYield reports whether a placeholder should go just before the eviction that it serves. A successor that does not
-// fit beside it would rather go back to its old node than preempt. It stays where a Pending pod could take its place.
-func MayYield(c *diagnose.Cluster, d Departure) bool {
-	return !d.Holder.Requests.FitsIn(c.Now.Free(d.Holder.Node)) &&
-		len(rivals(c.Now.Without(d.Holder), d.Pod.Workload, []*snapshot.Node{d.Holder.Node})) == 0
+	return nil, fmt.Sprintf("there is no longer a place for a replacement for %s", pod.Name)
 }
 
 func attached(pod *snapshot.Pod) *snapshot.Pod {
-	return pod.Variant(func(p *corev1.Pod) {
-		marks.Label(p, hashLabel, p.Annotations[marks.DetachedHash])
-		delete(p.Annotations, marks.DetachedHash)
-	})
+	return pod.Variant(func(p *corev1.Pod) { delete(p.Labels, marks.Detached) })
 }

@@ -75,7 +75,7 @@ func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 	return nil
 }
 
-// outrun says which other Pending pod could take the place that is freed for this one, or is empty. Nothing reserves it.
+// outrun says which other Pending pod could take the place that is freed for this one, or is empty.
 func (p *planner) outrun(freed *fit.State, next *snapshot.Pod) string {
 	opened := freed.Check(next).Passing(p.Snapshot.Nodes, fit.Every)
 	for _, rival := range rivals(freed, next.Workload, opened) {
@@ -111,7 +111,7 @@ func (p *planner) mayNotEvict(pod *snapshot.Pod) string {
 		return fmt.Sprintf("the rollout of %s is paused", w)
 	}
 	if !snapshot.IsReady(pod.Pod) {
-		return ""
+		return p.budgetObjects(pod, false)
 	}
 	if _, unavailable := w.Surge(); p.Available(w) < w.Desired()-unavailable {
 		return fmt.Sprintf("%s already has fewer available replicas than its strategy allows", w)

@@ -7,7 +7,6 @@ import (
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
@@ -39,20 +38,6 @@ func (p *planner) judge(state *fit.State, pod *snapshot.Pod, standings []*rules.
 	j.final = j.after.Check(j.successor)
 	j.dependents = slices.DeleteFunc(state.Dependents(pod), func(other *snapshot.Pod) bool { return !affinityHolds(state, other) })
 	return j
-}
-
-// successor gives the pod that would take this one's place, as admission would adjust it.
-func (p *planner) successor(pod *snapshot.Pod) *snapshot.Pod {
-	next := pod.Successor()
-	w := pod.Workload
-	if w != p.subject && p.Policy.Withheld(w, p.Wishes(w), false) != "" {
-		return next
-	}
-	if adjustment := p.adjustment(w); adjustment != nil {
-		next.Pod = next.DeepCopy()
-		steer.Adjust(next.Pod, adjustment)
-	}
-	return next
 }
 
 // change gives what relocating to the node does to the workload's rules, and false if it is worse for a strict one.
@@ -100,6 +85,9 @@ func (j *judge) keys() []topology.Key {
 	}
 	for _, constraint := range j.successor.Spec.TopologySpreadConstraints {
 		keys = append(keys, topology.Key(constraint.TopologyKey))
+	}
+	for _, term := range slices.Concat(snapshot.RequiredAffinity(&j.successor.Spec), snapshot.RequiredAntiAffinity(&j.successor.Spec)) {
+		keys = append(keys, topology.Key(term.TopologyKey))
 	}
 	return keys
 }

@@ -1,31 +1,27 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/steer"
 )
-
-const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 
 // mustRead are the resources without which a move cannot be shown to be safe.
 var mustRead = []string{
-	"deployments", "replicasets", "statefulsets", "daemonsets", "replicationcontrollers",
-	"poddisruptionbudgets", "services", "networkpolicies", "resourcequotas", "namespaces",
+	"deployments", "replicasets", "statefulsets", "daemonsets", "poddisruptionbudgets", "resourcequotas", "namespaces",
 }
 
 // Protection says what its owner has put on a pod to keep it where it is, or is empty.
@@ -88,6 +84,9 @@ func (p *planner) immobile(pod *snapshot.Pod) string {
 	if p.Available(w) < w.Desired() {
 		return fmt.Sprintf("%s is not moved until all its replicas are available", w)
 	}
+	if why := cmp.Or(p.wouldLoseData(pod), p.refusal(pod)); why != "" {
+		return fmt.Sprintf("%s is not moved: %s", w, why)
+	}
 	if why := p.runsOnce(pod); why != "" {
 		if obstacle := p.cannotSpare(pod); obstacle != "" {
 			return fmt.Sprintf("%s cannot run a pod twice (%s), and %s", w, why, obstacle)
@@ -97,8 +96,20 @@ func (p *planner) immobile(pod *snapshot.Pod) string {
 	if why := p.budgetObjects(pod, true); why != "" {
 		return fmt.Sprintf("%s is not moved: %s", w, why)
 	}
-	if why := p.detachHarms(pod); why != "" {
-		return fmt.Sprintf("%s is not moved: %s", w, why)
+	return ""
+}
+
+// wouldLoseData names a volume whose content a move loses, unless the owner has agreed to that. It follows
+// cluster-autoscaler's rule and annotations, but for a generic ephemeral volume, which that overlooks.
+func (p *planner) wouldLoseData(pod *snapshot.Pod) string {
+	if p.Wishes(pod.Workload).OptedIn || marks.OwnersAnnotation(pod, marks.SafeToEvict) == "true" {
+		return ""
+	}
+	for _, v := range pod.Spec.Volumes {
+		local := v.HostPath != nil || v.Ephemeral != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory
+		if local && !slices.Contains(strings.Split(pod.Annotations[marks.SafeLocalVolumes], ","), v.Name) {
+			return fmt.Sprintf(`what its volume %s holds would be lost, and it has not agreed to that with %s: "true"`, v.Name, v1alpha1.AnnotationRepair)
+		}
 	}
 	return ""
 }
@@ -122,7 +133,8 @@ func (p *planner) runsOnce(pod *snapshot.Pod) string {
 		}
 	}
 	for _, v := range pod.Spec.Volumes {
-		if v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.ISCSI != nil || v.RBD != nil || v.Cinder != nil || v.FC != nil {
+		if v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.ISCSI != nil || v.RBD != nil ||
+			v.Cinder != nil || v.FC != nil || v.PortworxVolume != nil || v.VsphereVolume != nil {
 			return "its volume " + v.Name + " is a disk"
 		}
 	}
@@ -138,6 +150,8 @@ func (p *planner) cannotSpare(pod *snapshot.Pod) string {
 		return fmt.Sprintf(`it has not agreed to an eviction with %s: "true"`, v1alpha1.AnnotationRepair)
 	case w.ReadyCount() < 2 && !wishes.AllowDowntime:
 		return fmt.Sprintf(`its last Ready replica is stopped only with %s: "true"`, v1alpha1.AnnotationAllowDowntime)
+	case len(p.successor(pod).Spec.SchedulingGates) > 0:
+		return "its next pod would have a scheduling gate, which may stay shut"
 	default:
 		return p.budgetObjects(pod, false)
 	}
@@ -148,88 +162,22 @@ func (p *planner) budgetObjects(pod *snapshot.Pod, surplus bool) string {
 	budgets := slices.DeleteFunc(slices.Clone(p.Snapshot.DisruptionBudgets), func(b *policyv1.PodDisruptionBudget) bool {
 		return b.Namespace != pod.Namespace || !fit.Selects(b.Spec.Selector, pod.Labels)
 	})
+	if pod.Status.Phase == corev1.PodPending {
+		return ""
+	}
 	if len(budgets) > 1 {
 		return fmt.Sprintf("PodDisruptionBudgets %s and %s both cover it, and the Eviction API refuses such a pod", budgets[0].Name, budgets[1].Name)
 	}
 	for _, b := range budgets {
-		if surplus && b.Status.CurrentHealthy < b.Status.DesiredHealthy || !surplus && b.Status.DisruptionsAllowed < 1 {
-			return fmt.Sprintf("PodDisruptionBudget %s allows no eviction (%d healthy, %d required)", b.Name, b.Status.CurrentHealthy, b.Status.DesiredHealthy)
+		met, hint := b.Status.CurrentHealthy >= b.Status.DesiredHealthy, ""
+		allowed := b.Status.DisruptionsAllowed > 0 || surplus && met
+		if !snapshot.IsReady(pod.Pod) {
+			allowed = allowed || met && b.Status.DesiredHealthy > 0 || ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+			hint = "; unhealthyPodEvictionPolicy: AlwaysAllow would let a pod go that is not Ready"
+		}
+		if !allowed {
+			return fmt.Sprintf("PodDisruptionBudget %s allows no eviction (%d healthy, %d required)%s", b.Name, b.Status.CurrentHealthy, b.Status.DesiredHealthy, hint)
 		}
 	}
 	return ""
-}
-
-// detachHarms says what would treat the pod differently once it has lost its hash label, or is empty.
-func (p *planner) detachHarms(pod *snapshot.Pod) string {
-	bare := maps.Clone(pod.Labels)
-	delete(bare, hashLabel)
-	tellsApart := func(selector *metav1.LabelSelector) bool {
-		return steer.Mentions(selector, hashLabel) && fit.Selects(selector, pod.Labels) != fit.Selects(selector, bare)
-	}
-	for _, service := range p.Snapshot.Services {
-		if service.Namespace == pod.Namespace && tellsApart(&metav1.LabelSelector{MatchLabels: service.Spec.Selector}) {
-			return fmt.Sprintf("Service %s selects on %s", service.Name, hashLabel)
-		}
-	}
-	for _, budget := range p.Snapshot.DisruptionBudgets {
-		if budget.Namespace == pod.Namespace && tellsApart(budget.Spec.Selector) {
-			return fmt.Sprintf("PodDisruptionBudget %s selects on %s", budget.Name, hashLabel)
-		}
-	}
-	for _, network := range p.Snapshot.NetworkPolicies {
-		if slices.ContainsFunc(podSelectors(network, pod.Namespace), tellsApart) {
-			return fmt.Sprintf("NetworkPolicy %s selects on %s", network.Name, hashLabel)
-		}
-	}
-	if adopter := p.adopter(pod.Namespace, bare); adopter != "" {
-		return adopter + " would adopt the old pod"
-	}
-	return ""
-}
-
-// podSelectors lists a policy's selectors that may apply to pods of a namespace.
-func podSelectors(network *networkingv1.NetworkPolicy, namespace string) []*metav1.LabelSelector {
-	var selectors []*metav1.LabelSelector
-	var peers []networkingv1.NetworkPolicyPeer
-	if network.Namespace == namespace {
-		selectors = append(selectors, &network.Spec.PodSelector)
-	}
-	for _, rule := range network.Spec.Ingress {
-		peers = append(peers, rule.From...)
-	}
-	for _, rule := range network.Spec.Egress {
-		peers = append(peers, rule.To...)
-	}
-	for _, peer := range peers {
-		if network.Namespace == namespace || peer.NamespaceSelector != nil {
-			selectors = append(selectors, peer.PodSelector)
-		}
-	}
-	return selectors
-}
-
-// adopter names a controller that takes over ownerless pods with these labels. StatefulSets also go by name, and so never do.
-func (p *planner) adopter(namespace string, labels map[string]string) string {
-	var adopters []string
-	consider := func(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector) {
-		if meta.Namespace == namespace && fit.Selects(selector, labels) {
-			adopters = append(adopters, kind+" "+meta.Name)
-		}
-	}
-	for _, set := range p.Snapshot.LooseSets {
-		consider("ReplicaSet", &set.ObjectMeta, set.Spec.Selector)
-	}
-	for _, set := range p.Snapshot.DaemonSets {
-		consider("DaemonSet", &set.ObjectMeta, set.Spec.Selector)
-	}
-	for _, job := range p.Snapshot.Jobs {
-		consider("Job", &job.ObjectMeta, job.Spec.Selector)
-	}
-	for _, c := range p.Snapshot.ReplicationControllers {
-		consider("ReplicationController", &c.ObjectMeta, &metav1.LabelSelector{MatchLabels: c.Spec.Selector})
-	}
-	if len(adopters) == 0 {
-		return ""
-	}
-	return slices.Min(adopters)
 }

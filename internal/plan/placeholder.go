@@ -19,9 +19,9 @@ const (
 )
 
 // Placeholder gives a pod that takes the room which a pod's successor will need, where the placement says.
-// It runs in Elbowroom's own namespace, so that Elbowroom needs no right to create pods anywhere else.
-func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Placement, namespace string, id marks.ID) *corev1.Pod {
-	successor := pod.Successor()
+// It runs in Elbowroom's own namespace, the only one in which Elbowroom may create a pod.
+func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Placement, namespace string, id marks.ID, lease marks.Lease) *corev1.Pod {
+	successor, _ := admit(c, pod)
 	requests := successor.Requests.With(corev1.ResourcePods, 0).List()
 	// Extended resources and huge pages are refused without an equal limit.
 	limits := requests.DeepCopy()
@@ -29,8 +29,7 @@ func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Pla
 	placeholder := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: PlaceholderName(id, pod.Ref()), Namespace: namespace,
-			Labels:      map[string]string{marks.PlaceholderFor: string(id)},
-			Annotations: marks.PodHolds(),
+			Labels: map[string]string{marks.PlaceholderFor: string(id)},
 		},
 		Spec: corev1.PodSpec{
 			NodeSelector:                  successor.Spec.NodeSelector,
@@ -52,6 +51,7 @@ func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Pla
 			}},
 		},
 	}
+	placeholder.Annotations = lease.PodHolds(placeholder)
 	steer.Narrow(&placeholder.Spec, snapshot.RequiredNodeTerms(&successor.Spec)...)
 	for _, pin := range c.Now.Check(successor).VolumePins() {
 		steer.Narrow(&placeholder.Spec, pin.Terms...)

@@ -73,7 +73,7 @@ func placement(state *fit.State, keys []topology.Key, wanted, unwanted []*snapsh
 	return result
 }
 
-// anchor picks a pod on each node to avoid, for the replacement to be repelled by. It prefers the
+// anchor picks a pod on each node to avoid, for the placeholder to be repelled by. It prefers the
 // workload's own, and takes no DaemonSet's, which cluster-autoscaler would copy onto the node that it simulates.
 func (p *planner) anchor(r *relocation, state *fit.State) string {
 	distance := func(pod *snapshot.Pod) int {
@@ -92,9 +92,7 @@ func (p *planner) anchor(r *relocation, state *fit.State) string {
 			continue
 		}
 		pods := slices.DeleteFunc(slices.Clone(state.PodsOn(p.Snapshot.Node(name))), func(pod *snapshot.Pod) bool {
-			// The scheduler would preempt a pod of lower priority to be rid of its label.
-			outranked := r.successor.CanPreempt() && pod.Priority() < r.successor.Priority()
-			return outranked || pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
+			return pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
 				policy.OptsOut(pod) || p.Wishes(pod.Workload).OptedOut
 		})
 		if len(pods) == 0 {

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/config"
@@ -163,14 +162,26 @@ func TestPlans(t *testing.T) {
 			},
 			subject: "logs", obstacle: "it is rolling out",
 		},
-		"another ReplicaSet would adopt the old pod": {
+		"an old pod that is not Ready is still under its budget": {
 			build: func(c *f.Cluster) {
-				c.Deployment("web", apart).On("a", "a")
-				c.Raw.ReplicaSets = append(c.Raw.ReplicaSets, &appsv1.ReplicaSet{
-					ObjectMeta: f.Meta("ReplicaSet", "default", "greedy"), Spec: appsv1.ReplicaSetSpec{Selector: f.App("web")},
-				})
+				d := c.Deployment("game", f.RequireApart(topology.Node)).On("a", "b", "c").Rollout().On(f.Pending).Replicas(3)
+				for _, pod := range d.Pods[:3] {
+					f.Unready(pod)
+				}
+				c.Budget("game", 2)
 			},
-			subject: "web", obstacle: "ReplicaSet greedy would adopt",
+			subject: "game", obstacle: "unhealthyPodEvictionPolicy: AlwaysAllow",
+		},
+		"unless that lets it go": {
+			build: func(c *f.Cluster) {
+				d := c.Deployment("game", f.RequireApart(topology.Node)).On("a", "b", "c").Rollout().On(f.Pending).Replicas(3)
+				for _, pod := range d.Pods[:3] {
+					f.Unready(pod)
+				}
+				c.Budget("game", 2)
+				c.Raw.DisruptionBudgets[0].Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
+			},
+			subject: "game", steps: []string{"EvictPod game-0", "EvictPod game-1", "EvictPod game-2"},
 		},
 		"what is not modelled is not moved": {
 			build: func(c *f.Cluster) {
@@ -236,57 +247,11 @@ func TestConfirmJudgesWhereTheReplacementReallyLanded(t *testing.T) {
 		c.Node(f.Node{Name: "cordoned", Cordoned: true})
 		d := c.Deployment("web", f.PreferApart(topology.Node)).On("a", "a", "b", landed).Replicas(3)
 		old := d.Pods[0]
-		marks.Annotate(old, marks.DetachedHash, old.Labels["pod-template-hash"])
-		delete(old.Labels, "pod-template-hash")
-		old.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: d.ReplicaSets[0].Name}}
+		marks.Label(old, marks.Detached, string(old.UID))
 		s := c.Snapshot()
 		departure := plan.Departure{Pod: s.Pod(snapshot.PodRef(old)), Holder: s.Pod(snapshot.PodRef(d.Pods[3]))}
 		if got := plan.Confirm(diagnosed(s), named(s, "web"), []plan.Departure{departure}, true); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("on %s: got %q, want %q", landed, got, want)
-		}
-	}
-}
-
-func TestAMoveIsNotBegunOnceItsReplacementWouldPreempt(t *testing.T) {
-	for name, test := range map[string]struct {
-		taken    string
-		priority int32
-		want     string
-	}{
-		"the room is still there":   {"1", 100, ""},
-		"a lower pod has taken it":  {"3", 100, "would now preempt default/late"},
-		"an equal pod has taken it": {"3", 0, ""},
-	} {
-		c := f.New()
-		c.Nodes("a", "b")
-		web := c.Deployment("web", f.CPU("2"), f.Priority(test.priority)).On("a", "a")
-		c.Pod("late", "b", f.CPU(test.taken))
-		s := c.Snapshot()
-		got := plan.ConfirmMove(diagnosed(s), s.Pod(snapshot.PodRef(web.Pods[0])), &v1alpha1.Placement{AvoidNodes: []string{"a"}})
-		if !strings.Contains(got, test.want) || test.want == "" && got != "" {
-			t.Errorf("%s: got %q, want %q", name, got, test.want)
-		}
-	}
-}
-
-func TestAPlaceholderYieldsEarlyOnlyWhereItMustAndNobodyWaits(t *testing.T) {
-	for name, test := range map[string]struct {
-		size, queued string
-		want         bool
-	}{
-		"the successor fits beside it":       {"2", "5", false},
-		"it does not":                        {"3", "5", true},
-		"a Pending pod would take the place": {"3", "3", false},
-	} {
-		c := f.New()
-		c.Nodes("a", "b")
-		db := c.StatefulSet("db", f.CPU(test.size)).On("a")
-		holder := c.Pod("placeholder", "b", f.CPU(test.size))
-		c.Deployment("queued", f.CPU(test.queued)).On(f.Pending)
-		s := c.Snapshot()
-		departure := plan.Departure{Pod: s.Pod(snapshot.PodRef(db.Pods[0])), Holder: s.Pod(snapshot.PodRef(holder))}
-		if got := plan.MayYield(diagnosed(s), departure); got != test.want {
-			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -3,7 +3,9 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,26 +14,98 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// quotaObjects says which ResourceQuota has no room for these surplus pods together, or is empty.
-func (p *planner) quotaObjects(surplus []*snapshot.Pod) string {
+const limitsPrefix = "limits."
+
+// quotaObjects says which ResourceQuota has no room for these pods together, once the others have gone, or is empty.
+func (p *planner) quotaObjects(coming []*snapshot.Pod, going ...*snapshot.Pod) string {
 	for _, quota := range p.Snapshot.Quotas {
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
-			var added resource.Quantity
-			for _, pod := range surplus {
-				if pod.Namespace == quota.Namespace && inScope(quota, pod) {
-					added.Add(quotaUsage(pod)[name])
-				}
-			}
-			hard, used := quota.Spec.Hard[name], quota.Status.Used[name]
-			total := used.DeepCopy()
-			total.Add(added)
-			if !added.IsZero() && total.Cmp(hard) > 0 {
-				return fmt.Sprintf("ResourceQuota %s has no room for a surplus pod: %s of %s %s used, and it needs %s",
-					quota.Name, used.String(), hard.String(), name, added.String())
+			added, hard, used := share(quota, name, coming...), quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
+			used.Sub(share(quota, name, going...))
+			if !added.IsZero() && !within(used, added, hard) {
+				return fmt.Sprintf("ResourceQuota %s has no room for another pod: %s of %s %s used, and it needs %s", quota.Name, &used, &hard, name, &added)
 			}
 		}
 	}
 	return ""
+}
+
+// computeQuotas each make a ResourceQuota refuse a container that does not set what they count.
+var computeQuotas = []corev1.ResourceName{
+	corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceRequestsCPU, corev1.ResourceRequestsMemory, corev1.ResourceLimitsCPU, corev1.ResourceLimitsMemory,
+}
+
+// quotaRefusal says which ResourceQuota would refuse a pod's successor even once that pod has gone, or is empty.
+func (p *planner) quotaRefusal(pod, next *snapshot.Pod) string {
+	for _, quota := range p.Snapshot.Quotas {
+		for _, name := range computeQuotas {
+			if _, counted := quota.Spec.Hard[name]; !counted || next.Spec.Resources != nil || !inScope(quota, next) {
+				continue
+			}
+			for _, container := range slices.Concat(next.Spec.InitContainers, next.Spec.Containers) {
+				set, resource := container.Resources.Requests, strings.TrimPrefix(string(name), corev1.DefaultResourceRequestsPrefix)
+				if limited, ok := strings.CutPrefix(resource, limitsPrefix); ok {
+					set, resource = container.Resources.Limits, limited
+				}
+				if _, ok := set[corev1.ResourceName(resource)]; !ok {
+					return fmt.Sprintf("ResourceQuota %s counts %s, which container %s does not set", quota.Name, name, container.Name)
+				}
+			}
+		}
+	}
+	return p.quotaObjects([]*snapshot.Pod{next}, pod)
+}
+
+// exceeded is how the API server words a quota's refusal. The amounts are lists such as "pods=1,requests.cpu=100m".
+var exceeded = regexp.MustCompile(`exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)$`)
+
+// OwnShareCovers reports whether a refusal is a quota's that would not be made once the pod has gone. It goes by the API server's own figures.
+func OwnShareCovers(s *snapshot.Snapshot, pod *snapshot.Pod, refusal string) bool {
+	match := exceeded.FindStringSubmatch(refusal)
+	i := slices.IndexFunc(s.Quotas, func(quota *corev1.ResourceQuota) bool {
+		return match != nil && quota.Namespace == pod.Namespace && quota.Name == match[1]
+	})
+	if i < 0 {
+		return false
+	}
+	requested, used, limited := amounts(match[2]), amounts(match[3]), amounts(match[4])
+	for name, added := range requested {
+		rest := used[name]
+		if rest.Sub(share(s.Quotas[i], name, pod)); !within(rest, added, limited[name]) {
+			return false
+		}
+	}
+	return len(requested) > 0
+}
+
+// amounts gives nil for a list that it cannot read.
+func amounts(text string) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for pair := range strings.SplitSeq(text, ",") {
+		name, written, _ := strings.Cut(pair, "=")
+		amount, err := resource.ParseQuantity(written)
+		if err != nil {
+			return nil
+		}
+		list[corev1.ResourceName(name)] = amount
+	}
+	return list
+}
+
+func within(used, added, hard resource.Quantity) bool {
+	total := used.DeepCopy()
+	total.Add(added)
+	return total.Cmp(hard) <= 0
+}
+
+// share is what pods take of one of a quota's resources.
+func share(quota *corev1.ResourceQuota, name corev1.ResourceName, pods ...*snapshot.Pod) (sum resource.Quantity) {
+	for _, pod := range pods {
+		if inScope(quota, pod) {
+			sum.Add(quotaUsage(pod)[name])
+		}
+	}
+	return sum
 }
 
 func quotaUsage(pod *snapshot.Pod) corev1.ResourceList {
@@ -40,7 +114,7 @@ func quotaUsage(pod *snapshot.Pod) corev1.ResourceList {
 		usage[corev1.DefaultResourceRequestsPrefix+name] = amount
 	}
 	for name, amount := range resourcehelper.PodLimits(pod.Pod, resourcehelper.PodResourcesOptions{}) {
-		usage["limits."+name] = amount
+		usage[limitsPrefix+name] = amount
 	}
 	usage["count/pods"] = usage[corev1.ResourcePods]
 	return usage
@@ -54,7 +128,8 @@ func inScope(quota *corev1.ResourceQuota, pod *snapshot.Pod) bool {
 	if quota.Spec.ScopeSelector != nil {
 		scopes = append(scopes, quota.Spec.ScopeSelector.MatchExpressions...)
 	}
-	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !matchesScope(scope, pod) })
+	return pod.Namespace == quota.Namespace &&
+		!slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !matchesScope(scope, pod) })
 }
 
 // matchesScope takes a scope that it does not know as matching, which errs towards not moving.

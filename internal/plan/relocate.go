@@ -71,12 +71,9 @@ func (p *planner) relocate(state, during *fit.State, pod *snapshot.Pod, standing
 	return r, ""
 }
 
-// detached gives the pod as it is while its replacement starts.
+// detached gives the pod as it is while its replacement starts. It keeps its labels, and so still counts in its spreads.
 func detached(pod *snapshot.Pod) *snapshot.Pod {
-	return pod.Variant(func(p *corev1.Pod) {
-		marks.Annotate(p, marks.DetachedHash, p.Labels[hashLabel])
-		delete(p.Labels, hashLabel)
-	})
+	return pod.Variant(func(p *corev1.Pod) { marks.Label(p, marks.Detached, string(p.UID)) })
 }
 
 // bestOf lists the nodes that do the most good.
@@ -101,9 +98,9 @@ func (r *relocation) bestOf(j *judge, during *fit.Check, candidates []*snapshot.
 
 // steer works out the placement that leaves the scheduler only the best nodes, and proves that it leaves one.
 func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snapshot.Node, launch bool) string {
-	// A placeholder stands in for a pod that cannot run twice, and has only its size and its node affinity.
+	// A placeholder, which brings a node or stands in for a pod that cannot run twice, has only its size and its node affinity.
 	inTheRunning := fit.Every &^ fit.Spread
-	if !r.surge {
+	if launch || !r.surge {
 		inTheRunning = fit.Fixed | fit.Room
 	}
 	check := during.Check(r.successor)
@@ -127,12 +124,21 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 		}
 	}
 
-	steered := during.Check(r.successor.Variant(func(pod *corev1.Pod) { steer.Require(pod, r.placement, "simulated") }))
-	fitting := steered.Passing(best, fit.Every)
-	if launch {
-		r.to = fit.Likeliest(slices.DeleteFunc(fitting, func(node *snapshot.Node) bool { return steered.KarpenterObjects(node) != nil }))
-	} else {
-		r.to = during.Roomiest(fitting)
+	// A fallback adds the old node to what a spread counts, and now and then that leaves no node.
+	for _, r.placement.Fallback = range []*v1alpha1.Fallback{r.fallback(), nil} {
+		steered := r.successor.Variant(func(pod *corev1.Pod) { steer.Replace(pod, r.placement, r.pod.UID) })
+		if !r.surge {
+			// It gets only a preference.
+			steered = r.successor
+		}
+		if fitting := during.Check(steered).Passing(best, fit.Every); launch {
+			r.to = fit.Likeliest(fitting)
+		} else {
+			r.to = during.Roomiest(fitting)
+		}
+		if r.to != nil {
+			break
+		}
 	}
 	if r.to == nil {
 		return fmt.Sprintf("a replacement for %s could not start while that pod still counts in its spread", r.pod.Name)
@@ -140,14 +146,29 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 	if r.to.Offer == nil {
 		r.placement.ExpectedNode = r.to.Name
 	}
-	if launch && r.surge {
-		// With no node to fit, the scheduler preempts before any autoscaler is asked.
-		open := slices.DeleteFunc(slices.Clone(during.Nodes()), func(node *snapshot.Node) bool { return node == r.from })
-		if victim := steered.Victim(open); victim != nil {
-			return fmt.Sprintf("a replacement for %s would preempt %s/%s before a node is launched for it", r.pod.Name, victim.Namespace, victim.Name)
+	return ""
+}
+
+// fallback gives the place that opens to a replacement if the old pod dies. One that outranks the old pod gets none, since it could preempt for it.
+func (r *relocation) fallback() *v1alpha1.Fallback {
+	if !r.surge || outranks(r.successor, r.pod) {
+		return nil
+	}
+	fallback := &v1alpha1.Fallback{Node: r.from.Name, Domains: map[string]string{}}
+	for _, constraint := range r.successor.Spec.TopologySpreadConstraints {
+		key := constraint.TopologyKey
+		ruledOut := func(q corev1.NodeSelectorRequirement) bool {
+			return q.Key == key && slices.Contains(q.Values, r.from.Labels[key])
+		}
+		if fit.IsHard(&constraint) && slices.ContainsFunc(r.placement.Requirements, ruledOut) {
+			fallback.Domains[key] = r.from.Labels[key]
 		}
 	}
-	return ""
+	return fallback
+}
+
+func outranks(pod, other *snapshot.Pod) bool {
+	return pod.CanPreempt() && pod.Priority() > other.Priority()
 }
 
 // nowhere says why no candidate will do.

@@ -186,7 +186,7 @@ func fewest(pods []*snapshot.Pod, lacking snapshot.Resources) []*snapshot.Pod {
 	var chosen []*snapshot.Pod
 	var total snapshot.Resources
 	for rest := lacking; !rest.IsZero(); rest = lacking.Beyond(total) {
-		share := func(pod *snapshot.Pod) (sum float64) {
+		part := func(pod *snapshot.Pod) (sum float64) {
 			for name, amount := range rest.All() {
 				sum += min(1, float64(pod.Requests.Get(name))/float64(amount))
 			}
@@ -195,8 +195,8 @@ func fewest(pods []*snapshot.Pod, lacking snapshot.Resources) []*snapshot.Pod {
 		if len(pods) == 0 {
 			return nil
 		}
-		next := slices.MaxFunc(pods, func(a, b *snapshot.Pod) int { return cmp.Compare(share(a), share(b)) })
-		if share(next) == 0 {
+		next := slices.MaxFunc(pods, func(a, b *snapshot.Pod) int { return cmp.Compare(part(a), part(b)) })
+		if part(next) == 0 {
 			return nil
 		}
 		pods = slices.DeleteFunc(pods, func(pod *snapshot.Pod) bool { return pod == next })

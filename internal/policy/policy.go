@@ -27,6 +27,8 @@ type Policy struct {
 	v1alpha1.Configuration
 	// Setbacks are what recent failures have taught.
 	Setbacks Setbacks
+	// Rehearses is set where the API server is asked before any step, so that no guess at its refusal need stop a plan.
+	Rehearses bool
 
 	defaultSpread []Spread
 }

@@ -48,8 +48,6 @@ func apply(live *snapshot.Snapshot, manifest snapshot.Objects, p policy.Policy) 
 	o := live.Objects
 	o.Namespaces = layOver(o.Namespaces, manifest.Namespaces, mergeNamespace)
 	o.DisruptionBudgets = layOver(o.DisruptionBudgets, manifest.DisruptionBudgets, replace)
-	o.Services = layOver(o.Services, manifest.Services, replace)
-	o.NetworkPolicies = layOver(o.NetworkPolicies, manifest.NetworkPolicies, replace)
 	o.LimitRanges = snapshot.Sorted(layOver(o.LimitRanges, manifest.LimitRanges, replace))
 	o.PriorityClasses = layOver(o.PriorityClasses, manifest.PriorityClasses, replace)
 	o.StorageClasses = layOver(o.StorageClasses, manifest.StorageClasses, replace)

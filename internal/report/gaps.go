@@ -22,8 +22,6 @@ var gapWords = map[string]struct{ name, loss string }{
 	"jobs":                   {"Jobs", "their pods are not traced to a CronJob"},
 	"replicationcontrollers": {"ReplicationControllers", "their annotations are not judged"},
 	"poddisruptionbudgets":   {"PodDisruptionBudgets", "a budget may forbid a step"},
-	"services":               {"Services", "a move may not be safe"},
-	"networkpolicies":        {"NetworkPolicies", "a move may not be safe"},
 	"resourcequotas":         {"ResourceQuotas", "a quota may forbid a new pod"},
 	"limitranges":            {"LimitRanges", "default requests are unknown"},
 	"persistentvolumeclaims": {"PersistentVolumeClaims", "volume zones are not judged"},

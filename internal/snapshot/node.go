@@ -111,7 +111,7 @@ func (s *Snapshot) Starting(node *Node) bool {
 func LastingTaints(node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
 		return hasKey(taint, drainTaints) || hasKey(taint, startupTaints) ||
-			hasKey(taint, []string{"node.kubernetes.io/", "DeletionCandidateOfClusterAutoscaler"})
+			hasKey(taint, []string{"node.kubernetes.io/", marks.Reserved, "DeletionCandidateOfClusterAutoscaler"})
 	})
 }
 

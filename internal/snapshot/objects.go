@@ -6,7 +6,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -32,8 +31,6 @@ type Objects struct {
 	Jobs                   []*batchv1.Job
 	ReplicationControllers []*corev1.ReplicationController
 	DisruptionBudgets      []*policyv1.PodDisruptionBudget
-	Services               []*corev1.Service
-	NetworkPolicies        []*networkingv1.NetworkPolicy
 	Quotas                 []*corev1.ResourceQuota
 	LimitRanges            []*corev1.LimitRange
 	Claims                 []*corev1.PersistentVolumeClaim

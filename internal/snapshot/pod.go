@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -80,7 +81,7 @@ func (p *Pod) Leaving(now time.Time) bool {
 func (p *Pod) Unscheduled() bool { return p.Spec.NodeName == "" && !p.Terminating() }
 
 // Detached reports whether a move has taken the pod out of its ReplicaSet.
-func (p *Pod) Detached() bool { return p.Annotations[marks.DetachedHash] != "" }
+func (p *Pod) Detached() bool { return marks.IsDetached(p) }
 
 // Hash identifies the revision of a Deployment's pod.
 func (p *Pod) Hash() string { return p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] }
@@ -91,15 +92,17 @@ func (p *Pod) IsDaemon() bool {
 }
 
 // PinnedTo gives the one node that the pod's affinity names, as a DaemonSet pod's does.
-func (p *Pod) PinnedTo() string {
+func (p *Pod) PinnedTo() (node string) {
 	for _, term := range RequiredNodeTerms(&p.Spec) {
-		for _, field := range term.MatchFields {
-			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
-				return field.Values[0]
-			}
+		i := slices.IndexFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool {
+			return field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1
+		})
+		if i < 0 || node != "" && node != term.MatchFields[i].Values[0] {
+			return ""
 		}
+		node = term.MatchFields[i].Values[0]
 	}
-	return ""
+	return node
 }
 
 // RequiredNodeTerms gives the alternatives of a pod's required node affinity.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -30,8 +29,6 @@ type Snapshot struct {
 	Workloads []*Workload
 	// Daemons are the workloads that are DaemonSets.
 	Daemons []*Workload
-	// LooseSets are the ReplicaSets that could match a pod without a pod-template-hash, which no Deployment's can.
-	LooseSets []*appsv1.ReplicaSet
 
 	nodes      map[string]*Node
 	owners     *owners
@@ -56,13 +53,7 @@ func New(objects Objects, capacity Capacity) *Snapshot {
 	for _, claim := range objects.Claims {
 		s.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
 	}
-	s.DisruptionBudgets, s.Services = Sorted(s.DisruptionBudgets), Sorted(s.Services)
-	s.NetworkPolicies, s.Quotas, s.Events = Sorted(s.NetworkPolicies), Sorted(s.Quotas), Sorted(s.Events)
-	for _, set := range objects.ReplicaSets {
-		if selector := set.Spec.Selector; selector != nil && selector.MatchLabels[appsv1.DefaultDeploymentUniqueLabelKey] == "" {
-			s.LooseSets = append(s.LooseSets, set)
-		}
-	}
+	s.DisruptionBudgets, s.Quotas, s.LimitRanges, s.Events = Sorted(s.DisruptionBudgets), Sorted(s.Quotas), Sorted(s.LimitRanges), Sorted(s.Events)
 	s.linkNodes()
 	s.linkPods()
 	return s

@@ -232,7 +232,7 @@ func (p *Pod) Successor() *Pod {
 	next.UID, next.DeletionTimestamp, next.Annotations, next.Spec.NodeName = "", nil, nil, ""
 	if p.Detached() {
 		next.Labels = maps.Clone(next.Labels)
-		marks.Label(next, appsv1.DefaultDeploymentUniqueLabelKey, p.Annotations[marks.DetachedHash])
+		delete(next.Labels, marks.Detached)
 	}
 	template := p.Workload.TemplateOf(p)
 	if template == nil {

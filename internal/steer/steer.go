@@ -3,10 +3,12 @@
 package steer
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -16,7 +18,7 @@ import (
 // fullWeight is the most that a preference can weigh.
 const fullWeight = 100
 
-// Require confines a surplus pod to a placement.
+// Require confines a pod that nobody needs, such as a placeholder, to a placement.
 //
 // Nodes are ruled out by name where the pod is to use room that exists. Karpenter
 // launches nothing for a pod that names nodes, which is then just as well. Where
@@ -32,6 +34,69 @@ func Require(pod *corev1.Pod, placement *v1alpha1.Placement, id marks.ID) {
 	}
 	Narrow(&pod.Spec, term)
 	marks.Annotate(pod, marks.Adjusted, "true")
+}
+
+// noNode stands where a term has to name a node and must match none.
+const noNode = "no-node.elbowroom.dev"
+
+// Replace confines the replacement of a detached pod to a placement, for as long as that pod lives.
+//
+// The first alternative names the old pod's node, from which only that pod repels it. So the replacement has a place
+// if the old pod dies, controller or no. Karpenter reads only the first alternative, and no node names, so it
+// is also free to put the pod anywhere when it later drifts or consolidates its node.
+func Replace(pod *corev1.Pod, placement *v1alpha1.Placement, old types.UID) {
+	term, home := nodeTerm(placement), noNode
+	if fallback := placement.Fallback; fallback != nil {
+		home = fallback.Node
+		anti := antiAffinity(&pod.Spec)
+		for _, key := range append(slices.Sorted(maps.Keys(fallback.Domains)), corev1.LabelHostname) {
+			term.MatchExpressions = allow(term.MatchExpressions, key, fallback.Domains[key])
+			anti.RequiredDuringSchedulingIgnoredDuringExecution = append(anti.RequiredDuringSchedulingIgnoredDuringExecution, corev1.PodAffinityTerm{
+				TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{marks.Detached: string(old)}},
+			})
+		}
+	}
+	if !isEmpty(term) {
+		Narrow(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{NodeName(corev1.NodeSelectorOpIn, home)}}, term)
+	}
+	marks.Annotate(pod, marks.Adjusted, "true")
+}
+
+// allow takes one value out of those that requirements rule out.
+func allow(requirements []corev1.NodeSelectorRequirement, key, value string) (rest []corev1.NodeSelectorRequirement) {
+	for _, r := range requirements {
+		if r.Key == key {
+			r.Values = slices.DeleteFunc(slices.Clone(r.Values), func(v string) bool { return v == value })
+		}
+		if len(r.Values) > 0 {
+			rest = append(rest, r)
+		}
+	}
+	return rest
+}
+
+// Tolerate lets a pod into the room that a repair keeps for it.
+func Tolerate(spec *corev1.PodSpec, id marks.ID) {
+	if !slices.Contains(spec.Tolerations, id.Toleration()) {
+		spec.Tolerations = append(slices.Clip(spec.Tolerations), id.Toleration())
+	}
+}
+
+// Successor gives a pod the terms of the step whose target it follows.
+func Successor(pod *corev1.Pod, step *v1alpha1.StepStatus, id marks.ID) {
+	// Only a surplus pod may be held to a placement: a move's replacement, or an old revision's pod in a rollout that has surged.
+	switch {
+	case step.Reason == v1alpha1.ReasonRolloutDeadlock:
+		Require(pod, step.Placement, id)
+		return
+	case step.Action == v1alpha1.ActionMovePod:
+		Replace(pod, step.Placement, step.Target.UID)
+	default:
+		Prefer(pod, step.Placement)
+	}
+	if step.ReservedNode != "" {
+		Tolerate(&pod.Spec, id)
+	}
 }
 
 // Prefer leans a pod that is needed towards a placement, and leaves it free to run anywhere it could before.

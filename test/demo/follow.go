@@ -100,7 +100,7 @@ func (t *ticker) pod(event lab.PodEvent) {
 		what = "is no longer Ready"
 	case pod.Spec.NodeName != previous.Spec.NodeName:
 		what = "is scheduled to " + pod.Spec.NodeName
-	case pod.Annotations[marks.DetachedHash] != "":
+	case marks.IsDetached(pod):
 		what = "leaves its ReplicaSet, and goes on serving"
 	default:
 		return

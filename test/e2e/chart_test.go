@@ -180,7 +180,7 @@ func TestUninstallUndoesAnOpenMoveAndListsCapacityInUse(t *testing.T) {
 	w.runReplica(pod)
 	w.until("the replacement to run", func() bool {
 		for _, pod := range w.podsOf("web") {
-			if pod.Annotations[marks.DetachedHash] != "" {
+			if marks.IsDetached(&pod) {
 				m.old = pod
 			} else if pod.Spec.NodeName == "worker-2" && pod.Status.Phase == corev1.PodRunning {
 				m.replacement = pod

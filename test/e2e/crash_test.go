@@ -34,8 +34,8 @@ type crashes struct {
 	kills    int
 }
 
-// crashing starts a controller, and starts it again during every wait. With a standby, another replica serves the webhook meanwhile.
-func (w *world) crashing(configuration string, standby bool) *crashes {
+// crashing starts a controller, and starts it again during every wait. Another replica serves the webhook meanwhile.
+func (w *world) crashing(configuration string) *crashes {
 	w.Helper()
 	c := &crashes{world: w, monitor: newMonitor(), pod: w.install(configuration + "settleTime: 0s\n"), taken: map[string]bool{}}
 	w.create(&coordinationv1.Lease{
@@ -43,9 +43,6 @@ func (w *world) crashing(configuration string, standby bool) *crashes {
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("the test"), LeaseDurationSeconds: new(int32(3600))},
 	})
 	w.runReplica(c.pod)
-	if !standby {
-		w.controller.Kill()
-	}
 	c.restart()
 	w.tend = func() {
 		if w.controller.Exited() {
@@ -116,24 +113,32 @@ func clumped(t *testing.T) (*world, *lab.Tracker) {
 }
 
 func TestCrashesInAMove(t *testing.T) {
-	t.Parallel()
-	for name, standby := range map[string]bool{"steered": true, "with the webhook down": false} {
-		t.Run(name, func(t *testing.T) {
-			w, web := clumped(t)
-			c := w.crashing(modeAll, standby)
-			w.ends("web", v1alpha1.PhaseSucceeded)
-			w.stands("web", hostname, 1, 1)
-			c.survived(1, v1alpha1.ActionMovePod)
-			w.expect("fewest Ready", web.FewestReady(), 2)
-			w.expect("pods created", web.Created(), 1)
-		})
-	}
+	w, web := clumped(t)
+	c := w.crashing(modeAll)
+	w.ends("web", v1alpha1.PhaseSucceeded)
+	w.stands("web", hostname, 1, 1)
+	c.survived(1, v1alpha1.ActionMovePod)
+	w.expect("fewest Ready", web.FewestReady(), 2)
+	w.expect("pods created", web.Created(), 1)
+}
+
+func TestCrashesInAMoveThatBringsANode(t *testing.T) {
+	w := newWorld(t, lab.Options{Karpenter: true})
+	w.addNodes("worker-1")
+	w.create(deployment("web", 2, fixture.PreferApart(hostname)))
+	web := w.ready("web", 2)
+	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m5.large"}}))
+	c := w.crashing(modeAll)
+	w.ends("web", v1alpha1.PhaseSucceeded)
+	w.stands("web", hostname, 1, 1)
+	c.survived(1, v1alpha1.ActionMovePod)
+	w.expect("fewest Ready", web.FewestReady(), 2)
 }
 
 func TestCrashesInAnUndo(t *testing.T) {
 	w, web := clumped(t)
 	w.must(w.SetNeverReady(w.ctx, "worker-2", true))
-	c := w.crashing(modeAll, true)
+	c := w.crashing(modeAll)
 	w.until("the replacement", func() bool { return len(w.podsOf("web")) == 3 })
 	w.kubectl("annotate", "deployment/web", v1alpha1.AnnotationRepair+"=false")
 	w.ends("web", v1alpha1.PhaseCancelled)
@@ -150,7 +155,7 @@ func TestCrashesWhileMakingRoomForADaemonSet(t *testing.T) {
 	w.addNode(lab.Node{Name: "worker-2", CPU: "8"})
 	w.create(daemonSet("logs", fixture.CPU("500m")))
 	w.ready("logs", 1)
-	c := w.crashing(modeAnnotated+daemonSets, true)
+	c := w.crashing(modeAnnotated + daemonSets)
 	w.ends("logs", v1alpha1.PhaseSucceeded)
 	w.stands("logs", hostname, 1, 1)
 	c.survived(1, v1alpha1.ActionMovePod, v1alpha1.ActionGrantPriority)
@@ -164,7 +169,7 @@ func TestCrashesInADeadlockedRollout(t *testing.T) {
 	w.create(d)
 	game := w.ready("game", 2)
 	w.rollOut(d, "app:2")
-	c := w.crashing(modeAll, true)
+	c := w.crashing(modeAll)
 	w.ends("game", v1alpha1.PhaseSucceeded)
 	w.rolledOut("game")
 	c.survived(2, v1alpha1.ActionEvictPod)
@@ -189,7 +194,7 @@ func TestCrashesWithAPlaceholder(t *testing.T) {
 			w.create(statefulSet("db", 2, fixture.PreferApart(hostname), fixture.CPU("1")))
 			db := w.ready("db", 2)
 			w.addNode(lab.Node{Name: "worker-2", CPU: test.cpu})
-			c := w.crashing(modeAll, true)
+			c := w.crashing(modeAll)
 			w.ends("db", test.phase)
 			w.stands("db", hostname, test.standing...)
 			c.survived(test.evictions, v1alpha1.ActionReserveCapacity, v1alpha1.ActionEvictPod)
@@ -204,7 +209,7 @@ func TestCrashesWhileCreatingStuckPodsAgain(t *testing.T) {
 	w.addNodes("worker-1", "worker-2")
 	w.create(deployment("web", 4, fixture.HardSpread(hostname)))
 	web := w.ready("web", 2)
-	c := w.crashing(modeAll, true)
+	c := w.crashing(modeAll)
 	w.ends("web", v1alpha1.PhaseSucceeded)
 	w.stands("web", hostname, 2, 2)
 	c.survived(0, v1alpha1.ActionAdjustPods, v1alpha1.ActionRecreatePod)
@@ -229,7 +234,7 @@ func TestCrashesWhileAddingToANodePoolAndTakingItBack(t *testing.T) {
 			w.ready("web", 1)
 			w.scale(d, 2)
 			before := wrote(w.nodePool("default"))
-			c := w.crashing(configuration, true)
+			c := w.crashing(configuration)
 			w.ends("web", v1alpha1.PhaseSucceeded)
 			w.ready("web", 2)
 			w.noneDrifted()
@@ -248,7 +253,7 @@ func TestCrashesWhileAddingANodeGroup(t *testing.T) {
 	cloud := startAWS(w)
 	configuration := w.useCloud(cloud)
 	web := w.twoAnnotatedReplicas()
-	c := w.crashing(configuration, true)
+	c := w.crashing(configuration)
 	w.ends("web", v1alpha1.PhaseSucceeded)
 	w.stands("web", instanceType, 1, 1)
 	w.expectList("the groups added", cloud.added(), []string{cloud.choices()[0]})

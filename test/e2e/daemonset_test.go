@@ -58,23 +58,53 @@ func TestRoomThatTakesTwoPodsIsFreedAtOnce(t *testing.T) {
 	w.leftNothing()
 }
 
-func TestNoCordonIsLeftWhenTheControllerIsKilledUnderIt(t *testing.T) {
+func (w *world) node(name string) *corev1.Node {
+	w.Helper()
+	var node corev1.Node
+	w.must(w.Client.Get(w.ctx, client.ObjectKey{Name: name}, &node))
+	return &node
+}
+
+// keepsRoom waits until the controller keeps other pods off a node.
+func (w *world) keepsRoom(name string) {
+	w.Helper()
+	w.until("the room on "+name+" to be kept", func() bool { return len(w.node(name).Spec.Taints) > 0 })
+}
+
+func TestADrainThatBeginsWhileRoomIsKeptKeepsItsCordon(t *testing.T) {
 	w := newWorld(t, lab.Options{PodStopDelay: 8 * time.Second})
 	api := fullNode(w)
 	w.create(daemonSet("logs", fixture.CPU("500m")))
 	w.startController(modeAnnotated + daemonSets)
-	w.until("the cordon", func() bool {
-		var node corev1.Node
-		w.must(w.Client.Get(w.ctx, client.ObjectKey{Name: "worker-1"}, &node))
-		return node.Spec.Unschedulable
-	})
+	w.keepsRoom("worker-1")
 	w.controller.Kill()
+	w.cordon("worker-1")
 	w.startController(modeAnnotated + daemonSets)
 
 	w.ends("logs", v1alpha1.PhaseSucceeded)
 	w.stands("logs", hostname, 1, 1)
 	w.expect("fewest Ready", api.FewestReady(), 4)
 	w.expect("pods created", api.Created(), 1)
+	if !w.node("worker-1").Spec.Unschedulable {
+		t.Error("the drain has lost its cordon")
+	}
+	w.leftNothing()
+}
+
+func TestASlowStopStrandsNoPodThatIsTiedToTheNodeAndIsNoFailure(t *testing.T) {
+	w := newWorld(t, lab.Options{PodStopDelay: time.Hour})
+	fullNode(w)
+	w.create(deployment("tied", 1, fixture.NodeSelector(hostname, "worker-1")))
+	w.ready("tied", 1)
+	w.create(daemonSet("logs", fixture.CPU("500m")))
+	w.startController(modeAnnotated + daemonSets + "limits: {moveTimeout: 25s}\n")
+	w.keepsRoom("worker-1")
+	w.must(w.Client.Delete(w.ctx, &w.podsOf("tied")[0], client.GracePeriodSeconds(0)))
+	w.ready("tied", 1)
+	if w.remediations()[0].Status.Phase.Finished() {
+		t.Error("the tied pod had to wait until the repair had ended")
+	}
+	w.ends("logs", v1alpha1.PhaseSucceeded)
 	w.leftNothing()
 }
 

@@ -275,13 +275,13 @@ func (w *world) leftNothing() {
 	w.must(errors.Join(w.Client.List(w.ctx, &pods), w.Client.List(w.ctx, &nodes)))
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		marked := len(marks.On(pod)) > 0 || pod.Annotations[marks.Restore] != "" || pod.Annotations[marks.DetachedHash] != ""
-		if pod.DeletionTimestamp == nil && (marked || len(pod.OwnerReferences) > 0 && metav1.GetControllerOf(pod) == nil) {
+		marked := len(marks.On(pod)) > 0 || pod.Annotations[marks.Restore] != "" || marks.IsDetached(pod)
+		if pod.DeletionTimestamp == nil && (marked || len(pod.OwnerReferences) > 0 && metav1.GetControllerOf(pod) == nil || len(pod.OwnerReferences) > 1) {
 			w.Errorf("pod %s is left with owners %v, labels %v and annotations %v", pod.Name, pod.OwnerReferences, pod.Labels, pod.Annotations)
 		}
 	}
 	for i := range nodes.Items {
-		if node := &nodes.Items[i]; len(marks.On(node)) > 0 || node.Spec.Unschedulable && node.Annotations[drainedByTest] == "" {
+		if node := &nodes.Items[i]; len(marks.On(node)) > 0 || marks.ReservedBy(node) != "" || node.Spec.Unschedulable && node.Annotations[drainedByTest] == "" {
 			w.Errorf("node %s is left cordoned or marked", node.Name)
 		}
 	}

@@ -42,7 +42,7 @@ func newMonitor() *monitor {
 // changesTheCluster leaves out what a controller writes about itself or for people.
 func changesTheCluster(write lab.Write, body []byte) bool {
 	eviction, _ := decoded[*policyv1.Eviction](body)
-	return !slices.Contains([]string{"events", "leases", "secrets", "mutatingwebhookconfigurations"}, write.Resource) &&
+	return !slices.Contains([]string{"events", "leases", "secrets", "mutatingwebhookconfigurations", "selfsubjectaccessreviews"}, write.Resource) && !write.DryRun &&
 		(eviction == nil || eviction.DeleteOptions == nil || eviction.DeleteOptions.DryRun == nil)
 }
 
@@ -181,7 +181,7 @@ func (m *monitor) badlyRemoved(pod *corev1.Pod, siblings []seenPod, now time.Tim
 		return "its owner has marked it, and it was evicted"
 	case !lab.PodReady(pod):
 		return ""
-	case pod.Annotations[marks.DetachedHash] != "":
+	case marks.IsDetached(pod):
 		if !has(func(p seenPod) bool { return p.Annotations[marks.Replaces] == string(pod.UID) && p.serves(now) }) {
 			return "it was moved, and evicted with no replacement Ready"
 		}
@@ -212,7 +212,8 @@ func TestTheMonitorNoticesBrokenPromises(t *testing.T) {
 		return p
 	}
 	const up, down = corev1.ConditionTrue, corev1.ConditionFalse
-	moved := pod("old", up, marks.DetachedHash, "hash")
+	moved := pod("old", up)
+	marks.Label(moved, marks.Detached, "old")
 	for _, test := range []struct {
 		// The first is evicted, or deleted.
 		pods    []*corev1.Pod

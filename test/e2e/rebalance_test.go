@@ -8,10 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,10 +23,13 @@ func TestReplicasThatShareANodePartWhenASecondJoins(t *testing.T) {
 	w.addNodes("worker-1")
 	none := budget("web", 0)
 	none.Spec = policyv1.PodDisruptionBudgetSpec{Selector: fixture.App("web"), MaxUnavailable: new(intstr.FromInt32(0))}
-	service := &corev1.Service{ObjectMeta: named("web"), Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}}}}
-	w.create(annotated(deployment("web", 2, fixture.PreferApart(hostname)), v1alpha1.AnnotationRepair, "true"), none, service,
+	service := &corev1.Service{ObjectMeta: named("web"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
+	w.create(annotated(deployment("web", 2, fixture.PreferApart(hostname)), v1alpha1.AnnotationRepair, "true"), none,
 		deployment("unasked", 2, fixture.PreferApart(hostname)))
 	web, unasked := w.ready("web", 2), w.ready("unasked", 2)
+	// This selects on pod-template-hash too.
+	service.Spec.Selector = w.podsOf("web")[0].Labels
+	w.create(service)
 	w.startController(modeAnnotated)
 	w.tells("web", "ReplicasClumped", "there is no other node")
 	w.addNodes("worker-2")
@@ -103,15 +104,14 @@ func TestNothingIsTouchedWhereNoMoveIsSafe(t *testing.T) {
 		"intolerant": "tainted dedicated",
 		"large":      "worker-2 has",
 		"protected":  "karpenter.sh/do-not-disrupt",
-		"selected":   "Service selected selects on pod-template-hash",
-		"fenced":     "NetworkPolicy fenced selects on pod-template-hash",
+		"scratch":    "what its volume scratch holds would be lost",
 		"covered":    "both cover it",
 		"counted":    "ResourceQuota counted has no room",
 	}
 	w.create(priorityClass("counted", 0),
 		deployment("intolerant", 2, apart), deployment("large", 2, apart, anywhere, fixture.CPU("1100m")),
 		deployment("protected", 2, apart, anywhere, fixture.Annotation("karpenter.sh/do-not-disrupt", "true")),
-		deployment("selected", 2, apart, anywhere), deployment("fenced", 2, apart, anywhere), deployment("covered", 2, apart, anywhere),
+		deployment("scratch", 2, apart, anywhere, fixture.Volume("scratch", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})), deployment("covered", 2, apart, anywhere),
 		deployment("counted", 2, apart, anywhere, inClass("counted")))
 	for app := range obstacles {
 		w.ready(app, 2)
@@ -119,8 +119,6 @@ func TestNothingIsTouchedWhereNoMoveIsSafe(t *testing.T) {
 	second := budget("covered", 1)
 	second.Name = "second"
 	w.create(budget("covered", 1), second,
-		&corev1.Service{ObjectMeta: named("selected"), Spec: corev1.ServiceSpec{Selector: w.podsOf("selected")[0].Labels, Ports: []corev1.ServicePort{{Port: 80}}}},
-		&networkingv1.NetworkPolicy{ObjectMeta: named("fenced"), Spec: networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: w.podsOf("fenced")[0].Labels}}},
 		&corev1.ResourceQuota{ObjectMeta: named("counted"), Spec: corev1.ResourceQuotaSpec{
 			Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")},
 			ScopeSelector: &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
@@ -166,21 +164,46 @@ func TestObserveModeWritesNothingButEvents(t *testing.T) {
 	w.wroteOnlyEvents(false)
 }
 
-func TestAReplacementThatWouldPreemptIsNotAskedFor(t *testing.T) {
+// The scheduler preempts for a pod before any autoscaler is asked for a node.
+func TestAReplacementPreemptsNothingWhileItsNodeIsLaunched(t *testing.T) {
 	w := newWorld(t, lab.Options{Karpenter: true})
 	w.addNodes("worker-1")
-	w.create(priorityClass("high", 1000), deployment("web", 2, fixture.PreferApart(hostname), fixture.CPU("1500m"), inClass("high")))
-	w.ready("web", 2)
+	w.create(deployment("web", 2, fixture.PreferApart(hostname), fixture.CPU("1500m")))
+	web := w.ready("web", 2)
 	w.addNodes("worker-2")
 	w.create(deployment("only", 1, fixture.CPU("3")))
 	only := w.ready("only", 1)
+	// From now on a new pod outranks the one that it replaces, too.
+	high := priorityClass("high", 1000)
+	high.GlobalDefault = true
+	w.create(high)
 	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m5.xlarge"}}))
 	w.startController(modeAll)
 
-	w.tells("web", "ReplicasClumped", "would preempt default/only-")
-	time.Sleep(quiet)
-	w.expect("Remediations", len(w.remediations()), 0)
+	w.ends("web", v1alpha1.PhaseSucceeded)
+	w.stands("web", hostname, 1, 1)
+	w.expect("fewest Ready", web.FewestReady(), 2)
 	w.expect("fewest Ready of the other workload", only.FewestReady(), 1)
+	w.leftNothing()
+}
+
+func TestAMovedPodsSteeringDoesNotBlockDrift(t *testing.T) {
+	w := withKarpenter(t, oneType("m5.large"))
+	w.create(deployment("web", 2, fixture.PreferApart(instanceType)), budget("web", 1))
+	w.ready("web", 2)
+	allow := func(types string) {
+		w.kubectl("patch", "nodepool/default", "--type=merge", "-p",
+			`{"spec": {"template": {"spec": {"requirements": [{"key": "`+instanceType+`", "operator": "In", "values": [`+types+`]}]}}}}`)
+	}
+	allow(`"m5.large", "c5.large"`)
+	w.startController(modeAll)
+	w.ends("web", v1alpha1.PhaseSucceeded)
+	w.stands("web", instanceType, 1, 1)
+	w.must(w.controller.Stop())
+
+	// The moved pod was kept off this type.
+	allow(`"m5.large"`)
+	w.within(2*time.Minute, "the drifted node to be replaced", func() bool { return len(w.nodesLabelled(instanceType, "c5.large")) == 0 })
 }
 
 func TestASoftRuleGetsANodeWhenAllReplicasShareOne(t *testing.T) {

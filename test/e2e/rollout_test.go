@@ -206,3 +206,21 @@ func TestAScaleDownStaysBalancedWithNoEviction(t *testing.T) {
 	w.must(err)
 	w.expect("writes to pods", len(slices.DeleteFunc(writes, func(write lab.Write) bool { return write.Resource != "pods" })), 12)
 }
+
+func TestNoPodThatComesLaterTakesThePlaceFreedForARollout(t *testing.T) {
+	w := newWorld(t, lab.Options{PodStopDelay: 5 * time.Second})
+	w.addNodes("worker-1", "worker-2")
+	d := deployment("game", 2, fixture.CPU("3"))
+	first := priorityClass("first", 10)
+	first.PreemptionPolicy = new(corev1.PreemptNever)
+	w.create(d, first)
+	game := w.ready("game", 2)
+	w.rollOut(d, "app:2")
+	w.startController(modeAll)
+	w.until("the first eviction", func() bool { return game.Removed() == 1 })
+	// It goes first in the scheduler's queue.
+	late := deployment("late", 1, fixture.CPU("3"), inClass("first"))
+	w.create(late)
+	w.until("the place to be taken", func() bool { return game.Ready() == 2 || len(w.standing("late", hostname)) > 0 })
+	w.expect("Ready replicas", game.Ready(), 2)
+}

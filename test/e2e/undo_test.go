@@ -1,14 +1,17 @@
 package e2e_test
 
 import (
+	"bytes"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -25,10 +28,13 @@ type midMove struct {
 	old, replacement corev1.Pod
 }
 
-func newMidMove(t *testing.T, configuration string) *midMove {
+func newMidMove(t *testing.T, configuration string, changes ...func(*appsv1.Deployment)) *midMove {
 	t.Helper()
 	m := &midMove{world: newWorld(t, lab.Options{}), deployment: deployment("web", 2, fixture.PreferApart(hostname))}
 	m.addNodes("worker-1")
+	for _, change := range changes {
+		change(m.deployment)
+	}
 	m.create(m.deployment)
 	m.web = m.ready("web", 2)
 	m.addNodes("worker-2")
@@ -36,7 +42,7 @@ func newMidMove(t *testing.T, configuration string) *midMove {
 	m.startController(configuration)
 	m.until("the replacement to run", func() bool {
 		for _, pod := range m.podsOf("web") {
-			if pod.Annotations[marks.DetachedHash] != "" {
+			if marks.IsDetached(&pod) {
 				m.old = pod
 			} else if pod.Spec.NodeName == "worker-2" && pod.Status.Phase == corev1.PodRunning {
 				m.replacement = pod
@@ -52,7 +58,7 @@ func (m *midMove) isUndone() {
 	m.Helper()
 	pods := m.podsOf("web")
 	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.UID == m.old.UID })
-	if i < 0 || metav1.GetControllerOf(&pods[i]) == nil || pods[i].Labels["pod-template-hash"] == "" {
+	if i < 0 || len(pods[i].OwnerReferences) != 1 || ptr.Deref(metav1.GetControllerOf(&pods[i]), metav1.OwnerReference{}).Kind != "ReplicaSet" {
 		m.Errorf("the old pod %s is not its ReplicaSet's again", m.old.Name)
 	}
 	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.UID == m.replacement.UID }) {
@@ -86,11 +92,85 @@ func TestAMoveFinishesAfterTheControllerIsKilled(t *testing.T) {
 	m.leftNothing()
 }
 
-func TestAMoveIsUndoneWhenItsNodeIsDrained(t *testing.T) {
+func TestAMoveIsFinishedWhenItsNodeGoes(t *testing.T) {
+	t.Parallel()
+	for name, takeAway := range map[string]func(*midMove){
+		"tainted by Karpenter": func(m *midMove) { m.kubectl("taint", "node", "worker-1", "karpenter.sh/disrupted:NoSchedule") },
+		"deleted":              func(m *midMove) { m.kubectl("delete", "node", "worker-1") },
+		// Without --force, a drain refuses to begin where a pod has no controller.
+		"drained": func(m *midMove) { m.kubectl("drain", "worker-1", "--dry-run=server"); m.cordon("worker-1") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			// The canary would outlast the test.
+			m := newMidMove(t, modeAll+"limits: {canaryTime: 1h}\n")
+			takeAway(m)
+			time.Sleep(quiet / 2)
+			m.must(m.SetNeverReady(m.ctx, "worker-2", false))
+			m.until("the old pod to be evicted or the replacement to be deleted", func() bool { return !m.runs(m.old) || !m.runs(m.replacement) })
+			if !m.runs(m.replacement) {
+				t.Fatal("the healthy replacement was deleted")
+			}
+			m.ends("web", v1alpha1.PhaseSucceeded)
+			m.expect("fewest Ready", m.web.FewestReady(), 2)
+		})
+	}
+}
+
+func (w *world) runs(pod corev1.Pod) bool {
+	return slices.ContainsFunc(w.podsOf(pod.Labels["app"]), func(other corev1.Pod) bool { return other.UID == pod.UID })
+}
+
+func TestCleanupKeepsTheReplacementWhereTheOldPodsNodeIsGoing(t *testing.T) {
 	m := newMidMove(t, modeAll)
-	m.cordon("worker-1")
+	m.controller.Kill()
+	m.must(m.SetNeverReady(m.ctx, "worker-2", false))
+	m.ready("web", 3)
+	m.kubectl("taint", "node", "worker-1", "karpenter.sh/disrupted:NoSchedule")
+	if stdout, stderr, exit := m.elbowroom("cleanup", "--yes"); exit != 0 {
+		t.Errorf("cleanup exited %d and printed:\n%s%s", exit, stdout, stderr)
+	}
+	m.stands("web", hostname, 1, 1)
+	m.leftNothing()
+}
+
+func TestAScaleUpInMidMoveIsNoFailure(t *testing.T) {
+	m := newMidMove(t, modeAll)
+	m.scale(m.deployment, 5)
+	m.until("the new pods to be bound", func() bool {
+		return len(slices.DeleteFunc(m.podsOf("web"), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })) == 6
+	})
+	m.must(m.SetNeverReady(m.ctx, "worker-2", false))
+	m.ends("web", v1alpha1.PhaseSucceeded)
+	m.expect("fewest Ready", m.web.FewestReady(), 2)
+}
+
+func TestWaitingForAnotherReplicaIsNoFailure(t *testing.T) {
+	m := newMidMove(t, modeAll+"limits: {moveTimeout: 20s}\n")
+	for _, pod := range m.podsOf("web") {
+		if pod.UID != m.old.UID && pod.UID != m.replacement.UID {
+			m.must(m.CrashPod(m.ctx, namespace, pod.Name))
+		}
+	}
+	m.must(m.SetNeverReady(m.ctx, "worker-2", false))
+	if status := m.ends("web", v1alpha1.PhaseCancelled); !strings.Contains(status.Message, "the other replicas") {
+		t.Errorf("the message does not give the cause: %s", status.Message)
+	}
+}
+
+func TestARolloutThatKeepsNoHistoryLeavesNoPodBehind(t *testing.T) {
+	m := newMidMove(t, modeAll, func(d *appsv1.Deployment) { d.Spec.RevisionHistoryLimit = new(int32(0)) })
+	m.controller.Kill()
+	m.must(m.SetNeverReady(m.ctx, "worker-2", false))
+	m.rollOut(m.deployment, "app:2")
+	m.until("the old ReplicaSet to be deleted", func() bool {
+		return !strings.Contains(m.kubectl("get", "replicasets", "-o", "name"), m.old.Labels["pod-template-hash"])
+	})
+	m.startController(modeAll)
 	m.ends("web", v1alpha1.PhaseCancelled)
-	m.isUndone()
+	if m.runs(m.old) {
+		t.Error("the old pod outlived its ReplicaSet")
+	}
+	m.expect("fewest Ready", m.web.FewestReady(), 2)
 }
 
 func TestAMoveIsUndoneWhenItsWorkloadOptsOut(t *testing.T) {
@@ -160,23 +240,36 @@ func TestADetachedPodGoesWithItsDeploymentWhileTheControllerIsDead(t *testing.T)
 	m.until("every pod to be collected", func() bool { return len(m.podsOf("web")) == 0 })
 }
 
-func TestAPendingReplacementIsFreedWhenTheOldPodDies(t *testing.T) {
-	w := newWorld(t, lab.Options{Karpenter: true})
+// The replacement's node is closed at the very moment at which the old pod is detached.
+func TestAPendingReplacementRunsWhenTheOldPodDiesAndTheControllerIsDead(t *testing.T) {
+	w := newWorld(t, lab.Options{})
 	w.addNodes("worker-1")
 	w.create(deployment("web", 2, fixture.PreferApart(hostname)))
 	w.ready("web", 2)
-	// No such type is in the lab's catalogue, so the node never comes.
-	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m7i.large"}}))
+	w.addNodes("worker-2")
+	w.beforeDetach(func() { w.cordon("worker-2") })
 	w.startController(modeAll)
 	w.until("a Pending replacement", func() bool { return len(w.pending("web")) == 1 })
+	w.controller.Kill()
 
 	for _, pod := range w.podsOf("web") {
-		if pod.Annotations[marks.DetachedHash] != "" {
+		if marks.IsDetached(&pod) {
 			w.must(w.Client.Delete(w.ctx, &pod))
 		}
 	}
-	w.ends("web", v1alpha1.PhaseCancelled)
-	w.ready("web", 2)
+	w.within(time.Minute, "the replacement to run", func() bool { return slices.Equal(w.standing("web", hostname), []int{2}) })
+}
+
+// beforeDetach has something happen after the controller's last check, and before its first move's replacement is created.
+func (w *world) beforeDetach(happen func()) {
+	var once sync.Once
+	w.intercept = func(write lab.Write, body []byte, send func() int) int {
+		if write.Verb == "patch" && write.Resource == "pods" && bytes.Contains(body, []byte("ownerReferences")) {
+			once.Do(happen)
+		}
+		send()
+		return 0
+	}
 }
 
 // Without the holds, consolidation evicts the old pod as soon as the replacement's node has room for it.

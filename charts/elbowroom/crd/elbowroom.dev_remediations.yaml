@@ -307,7 +307,8 @@ spec:
                           type: array
                         avoidPods:
                           description: AvoidPods stand for AvoidNodes, one on each,
-                            where naming a node would make Karpenter ignore the pod.
+                            since Karpenter launches nothing for a placeholder that
+                            names nodes.
                           items:
                             description: Reference names a Kubernetes object.
                             properties:
@@ -332,6 +333,22 @@ spec:
                           description: ExpectedNode is where the simulation put the
                             pod; the scheduler may pick another as good.
                           type: string
+                        fallback:
+                          description: Fallback is where a replacement may also go
+                            once the pod that it replaces has gone.
+                          properties:
+                            domains:
+                              additionalProperties:
+                                type: string
+                              description: Domains are those of the node's labels
+                                that a placement rules out and that a hard spread
+                                has to go on counting.
+                              type: object
+                            node:
+                              type: string
+                          required:
+                          - node
+                          type: object
                         mayLaunch:
                           description: MayLaunch is set where the pod needs a node
                             that an autoscaler has yet to launch.
@@ -370,6 +387,10 @@ spec:
                             type: object
                           type: array
                       type: object
+                    readyAt:
+                      description: ReadyAt is when the replacement first became Ready.
+                      format: date-time
+                      type: string
                     reason:
                       description: Reason is the finding that the step serves.
                       type: string
@@ -395,6 +416,10 @@ spec:
                       type: object
                     replicas:
                       type: integer
+                    reservedNode:
+                      description: ReservedNode is tainted, until the pod that follows
+                        the target is bound, so that no other takes its room.
+                      type: string
                     revision:
                       description: Revision and Replicas are the workload's when the
                         step began.
@@ -415,6 +440,11 @@ spec:
                       description: StepState is where a step stands. Each state is
                         recorded before the writes that it stands for.
                       type: string
+                    stoppedAt:
+                      description: StoppedAt is when the evicted target was seen to
+                        have gone.
+                      format: date-time
+                      type: string
                     target:
                       description: Reference names a Kubernetes object.
                       properties:
@@ -434,6 +464,14 @@ spec:
                       - kind
                       - name
                       type: object
+                    unrehearsed:
+                      description: Unrehearsed says why the successor was judged by
+                        a model of admission, and not by a dry run.
+                      type: string
+                    unsteered:
+                      description: Unsteered is set where the replacement did not
+                        pass the webhook.
+                      type: boolean
                     workload:
                       description: Workload is the top owner of a target pod.
                       properties:
@@ -467,6 +505,14 @@ spec:
                   UID is a type that holds unique ID values, including UUIDs.  Because we
                   don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                   intent and helps make sure that UIDs and names do not get conflated.
+                type: string
+              unansweredSince:
+                description: UnansweredSince is set while rehearsals come back without
+                  the webhook's answer.
+                format: date-time
+                type: string
+              undoingSince:
+                format: date-time
                 type: string
             type: object
         required:

@@ -8,12 +8,11 @@ metadata:
 rules:
   # What decides where a pod can run.
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, replicationcontrollers, services, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    resources: [namespaces, nodes, pods, replicationcontrollers, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch]
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   # What the autoscalers say.

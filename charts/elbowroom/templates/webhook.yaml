@@ -20,7 +20,7 @@ webhooks:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     matchConditions:
       - name: built-in-controllers
-        expression: 'request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:statefulset-controller"]'
+        expression: 'request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:statefulset-controller"] || request.?dryRun.orValue(false) && "elbowroom.dev/rehearsed" in object.metadata.?annotations.orValue({})'
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 2

@@ -5,7 +5,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-// volume keeps claims, and disks that cannot attach twice. Of a disk it keeps
+// volume keeps claims, local storage, and disks that cannot attach twice. Of a disk it keeps
 // what the scheduler compares to find two pods that share it.
 func volume(v *corev1.Volume) (corev1.Volume, bool) {
 	var kept corev1.VolumeSource
@@ -18,6 +18,10 @@ func volume(v *corev1.Volume) (corev1.Volume, bool) {
 			metadata(t)
 			claimSpec(&t.Spec)
 		}
+	case v.EmptyDir != nil:
+		kept.EmptyDir = &corev1.EmptyDirVolumeSource{Medium: v.EmptyDir.Medium}
+	case v.HostPath != nil:
+		kept.HostPath = &corev1.HostPathVolumeSource{}
 	case v.AWSElasticBlockStore != nil:
 		kept.AWSElasticBlockStore = &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: v.AWSElasticBlockStore.VolumeID, ReadOnly: v.AWSElasticBlockStore.ReadOnly}
 	case v.GCEPersistentDisk != nil:

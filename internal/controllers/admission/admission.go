@@ -7,10 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
+	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -24,6 +27,9 @@ import (
 
 // Path is where the webhook is served.
 const Path = "/mutate-pods"
+
+// rehearsedPath points at the answer that shows the controller that the API server reaches this webhook.
+var rehearsedPath = "/metadata/annotations/" + strings.ReplaceAll(marks.Rehearsed, "/", "~1")
 
 // controllerManager creates pods itself where its controllers have no service accounts of their own.
 const controllerManager = "system:kube-controller-manager"
@@ -100,6 +106,9 @@ func (h *Handler) handle(ctx context.Context, request admission.Request) (admiss
 	var pod corev1.Pod
 	if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
 		return unchanged, err
+	}
+	if _, asks := pod.Annotations[marks.Rehearsed]; asks && ptr.Deref(request.DryRun, false) {
+		return admission.Patched("", jsonpatch.NewOperation("add", rehearsedPath, "true")), nil
 	}
 	pod.Namespace = request.Namespace
 	owner := metav1.GetControllerOf(&pod)

@@ -50,12 +50,7 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 		return h.assignLane(ctx, pod, owner, nil, requestID)
 	}
 	marks.Succeed(pod, awaiting.Target.UID, id, h.Lease())
-	// Only a surplus pod may be held to a placement: a move's replacement, or an old revision's pod in a rollout that has surged.
-	if awaiting.Action == v1alpha1.ActionMovePod || awaiting.Reason == v1alpha1.ReasonRolloutDeadlock {
-		steer.Require(pod, awaiting.Placement, id)
-	} else {
-		steer.Prefer(pod, awaiting.Placement)
-	}
+	steer.Successor(pod, awaiting, id)
 	return h.assignLane(ctx, pod, owner, awaiting.Placement, requestID)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 const (
@@ -52,23 +54,58 @@ func (r *run) beginRound(ctx context.Context) error {
 		r.again = poll / 4
 		return nil
 	}
+	if err := r.earlierOnesHold(ctx); err != nil {
+		return err
+	}
 	problems := c.Problems(w)
 	tryFailedNodesLast(problems, past.FailedNodes(r.subject()))
-	p := plan.For(c, w, problems, roundsShown)
-	steps := r.withoutRepeats(p.Steps)
-	if !slices.ContainsFunc(steps, plan.Active) || len(r.status.Steps) >= mostSteps {
-		return r.conclude(ctx, c, w, problems, p)
-	}
-	round := r.appendPlanned(steps)
-	why := r.mustWait(c, round, past)
-	if why == "" {
-		// What others have begun must be known for certain, and the cache may lag.
-		if past, err = history.Read(ctx, r.Live); err != nil {
+	// Each answer of the API server may change the plan, and so whose successor there is to ask about.
+	for taken := len(r.status.Steps); ; r.status.Steps = r.status.Steps[:taken] {
+		p := plan.For(c, w, problems, roundsShown)
+		steps := r.withoutRepeats(p.Steps)
+		switch planned := slices.ContainsFunc(steps, plan.Active); {
+		case !planned && len(c.Rehearsals) > 0:
+			// The model would ask for this repair again at once, so it has to back off.
+			return failed("no pod was stopped: %s", strings.Join(words.Lines(p.Obstacles), "; "))
+		case !planned || taken >= mostSteps:
+			return r.conclude(ctx, c, w, problems, p)
+		}
+		round := r.appendPlanned(steps)
+		if why := r.mustWait(c, round, past); why != "" {
+			return r.idle(ctx, w, "waiting: "+why)
+		}
+		i := slices.IndexFunc(round, func(step *v1alpha1.StepStatus) bool {
+			_, asked := c.Rehearsals[workloadOf(c, step)]
+			return history.Disrupts(step.Step) && !asked
+		})
+		if i < 0 {
+			return r.openInTurn(ctx, c, w, round)
+		}
+		waiting, err := r.rehearse(ctx, c, round[i])
+		if err != nil {
 			return err
 		}
-		why = r.mustWait(c, round, past)
+		if waiting.pending() {
+			r.again = r.unansweredPoll()
+			return r.idle(ctx, w, "waiting for "+waiting.what)
+		}
 	}
-	if why != "" {
+}
+
+func workloadOf(c *diagnose.Cluster, step *v1alpha1.StepStatus) *snapshot.Workload {
+	if step.Workload == nil {
+		return nil
+	}
+	return c.Snapshot.Workload(*step.Workload)
+}
+
+func (r *run) openInTurn(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, round []*v1alpha1.StepStatus) error {
+	// What others have begun must be known for certain, and the cache may lag.
+	past, err := history.Read(ctx, r.Live)
+	if err != nil {
+		return err
+	}
+	if why := r.mustWait(c, round, past); why != "" {
 		return r.idle(ctx, w, "waiting: "+why)
 	}
 	r.open(c, round)
@@ -196,6 +233,9 @@ func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
 			}
 		}
 		began := step.Step
+		if step.Unrehearsed = c.Rehearsals[workloadOf(c, step)].Modelled; step.Unrehearsed != "" {
+			began.Description += " (its successor was modelled, not rehearsed: " + step.Unrehearsed + ")"
+		}
 		r.status.Message = began.Description
 		r.announcements = append(r.announcements, func() { r.Events.Began(r.subject(), &began) })
 	}

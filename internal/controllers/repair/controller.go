@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/controllers/groups"
 	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/controllers/view"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )
@@ -144,25 +146,63 @@ func cancelled(format string, args ...any) *stop {
 
 func (r *run) advance(ctx context.Context) error {
 	before := r.status.DeepCopy()
-	var err error
-	switch round := r.openRound(); {
-	case r.status.Phase == v1alpha1.PhaseUndoing:
-		err = r.undo(ctx)
-	case len(round) == 0:
-		err = r.beginRound(ctx)
-	default:
-		err = r.continueRound(ctx, round)
-		if _, stopped := errors.AsType[*stop](err); err != nil && !stopped && !apierrors.IsConflict(err) && r.overdue(round) {
-			err = failed("a step kept failing until its time was up: %v", err)
-		}
-	}
-	if s, stopped := errors.AsType[*stop](err); stopped {
+	err := r.safely(ctx, r.step)
+	round := r.openRound()
+	s, stopped := errors.AsType[*stop](err)
+	switch {
+	case before.Phase == v1alpha1.PhaseUndoing && !r.status.Phase.Finished():
+		err = r.boundUndo(err)
+	case !stopped && err != nil && !apierrors.IsConflict(err) && len(round) > 0 && r.overdue(round[0].StartedAt.Time):
+		s = failed("a step kept failing until its time was up: %v", err)
+		fallthrough
+	case stopped:
 		r.status.Phase, r.status.Outcome, r.status.Message, err = v1alpha1.PhaseUndoing, s.outcome, s.why, nil
+		r.status.UndoingSince = &metav1.Time{Time: r.now}
 	}
 	if err != nil || equality.Semantic.DeepEqual(before, r.status) {
 		return err
 	}
 	return r.record(ctx)
+}
+
+func (r *run) step(ctx context.Context) error {
+	switch round := r.openRound(); {
+	case r.status.Phase == v1alpha1.PhaseUndoing:
+		return r.undo(ctx)
+	case len(round) == 0:
+		return r.beginRound(ctx)
+	default:
+		return r.continueRound(ctx, round)
+	}
+}
+
+// safely turns a panic into a failure. Tried again, it would come back for ever, with pods held.
+func (r *run) safely(ctx context.Context, step func(context.Context) error) (err error) {
+	before := r.status.DeepCopy()
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.FromContext(ctx).Error(fmt.Errorf("%v", cause), "a repair panicked", "stack", string(debug.Stack()))
+			*r.status, r.announcements, err = *before, nil, failed("an internal error: %v", cause)
+		}
+	}()
+	return step(ctx)
+}
+
+// boundUndo ends an undo that has taken too long, since it holds one of the few places for repairs. The sweep goes on trying.
+func (r *run) boundUndo(err error) error {
+	if r.status.UndoingSince == nil {
+		r.status.UndoingSince = &metav1.Time{Time: r.now}
+		return nil
+	}
+	if !r.overdue(r.status.UndoingSince.Time) {
+		return err
+	}
+	message := r.status.Message + "; it is not wholly undone yet"
+	if err != nil {
+		message += ": " + err.Error()
+	}
+	r.finish(v1alpha1.PhaseFailed, events.Clip(message))
+	return nil
 }
 
 func (r *run) record(ctx context.Context) error {
@@ -182,11 +222,6 @@ func (r *run) record(ctx context.Context) error {
 func (r *run) undo(ctx context.Context) error {
 	if done, err := r.writer.Release(ctx, r.id); !done {
 		r.again = poll / 4
-		// An undo that keeps failing would hold one of the few places for repairs. The sweep goes on trying.
-		if round := r.openRound(); err != nil && len(round) > 0 && r.now.Sub(round[0].Since.Time) > 2*r.Policy.Limits.MoveTimeout.Duration {
-			r.finish(v1alpha1.PhaseFailed, events.Clip(fmt.Sprintf("%s; it is not wholly undone yet: %v", r.status.Message, err)))
-			return nil
-		}
 		return err
 	}
 	if r.status.Outcome == v1alpha1.PhaseFailed {
@@ -239,8 +274,21 @@ func (r *run) enter(step *v1alpha1.StepStatus, state v1alpha1.StepState) {
 	}
 }
 
-func (r *run) overdue(round []*v1alpha1.StepStatus) bool {
-	return r.now.Sub(round[0].StartedAt.Time) > r.Policy.Limits.MoveTimeout.Duration
+// overdue reports whether the time that a step may take has passed since a moment.
+func (r *run) overdue(since time.Time) bool {
+	return r.now.Sub(since) > r.Policy.Limits.MoveTimeout.Duration+r.Policy.CanaryTime()
+}
+
+// cluster diagnoses the cluster as the repair's own pods meet it: without the taints that keep room for them.
+func (r *run) cluster() *diagnose.Cluster {
+	inventory := r.View.Inventory()
+	for i, node := range inventory.Nodes {
+		if marks.ReservedBy(node) == r.id {
+			inventory.Nodes[i] = node.DeepCopy()
+			marks.Unreserve(inventory.Nodes[i])
+		}
+	}
+	return diagnose.New(inventory.Snapshot(), r.Policy)
 }
 
 func (r *run) requested() bool { return r.remediation.Labels[history.LabelOrigin] == "" }

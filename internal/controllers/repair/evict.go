@@ -3,57 +3,34 @@ package repair
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/controllers/history"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// cacheLag is what a round waits for when the snapshot has yet to show what the API server does.
-const cacheLag = "the controller's cache to catch up"
-
-// evict is the one irreversible stage. It simulates the round once more, records the intent,
-// and in the next pass, having simulated again, evicts. It says what it waits for.
-func (r *run) evict(ctx context.Context, scenes []*scene, mustHelp bool) (string, error) {
-	reservation, scenes := splitReservation(scenes)
-	c := diagnose.New(r.View.Snapshot(), r.Policy)
-	departures, seen := departuresIn(c.Snapshot, scenes, reservation)
-	subject := c.Snapshot.Workload(r.subject())
-	if !seen || subject == nil {
-		r.again = poll / 4
-		return cacheLag, nil
-	}
-	// A move is finished whatever has happened, as it costs no replica. An eviction is not.
-	if scenes[0].Action == v1alpha1.ActionEvictPod {
-		if outage := diagnose.Outage(c.Snapshot); outage != "" {
-			return "", cancelled("nothing was evicted: %s", outage)
-		}
-		if scenes[0].MakesRoomFor != nil && departures[0].For == nil {
-			return "", cancelled("nothing was evicted: %s no longer waits", scenes[0].MakesRoomFor.Name)
+// evict is the one irreversible stage. It checks the round once more, records the intent,
+// and in the next pass, having checked again, evicts. It says what it waits for.
+func (r *run) evict(ctx context.Context, all []*scene, mustHelp bool) (wait, error) {
+	reservation, scenes := splitReservation(all)
+	waiting, err := r.mayEvict(ctx, scenes)
+	if waiting.pending() {
+		// No room is kept for an eviction that has to wait.
+		for _, s := range scenes {
+			r.enter(s.StepStatus, v1alpha1.StepReady)
+			s.ReservedNode = ""
 		}
 	}
-	if why := plan.Confirm(c, subject, departures, mustHelp); why != "" {
-		if scenes[0].Action == v1alpha1.ActionEvictPod && reservation == nil {
-			return "", cancelled("nothing was evicted: %s", why)
-		}
-		return "", failed("nothing was evicted: %s", why)
+	// There is nothing to weigh where the pods go with their node anyway.
+	if !waiting.pending() && err == nil && !scenes[0].fleeing() {
+		waiting, err = r.confirm(ctx, scenes, reservation, mustHelp)
 	}
-	for _, s := range scenes {
-		if why := s.unsafe(); why != "" {
-			return why, nil
-		}
-		// A budget that refuses is better learnt of before a node is cordoned or a place given up.
-		if refusal, err := refused(r.writer.MayEvict(ctx, s.Target)); refusal != "" || err != nil {
-			if s.node != nil && s.node.Annotations[marks.Cordoned] != "" {
-				err = errors.Join(err, r.writer.ReleaseNodes(ctx, r.id))
-			}
-			return refusal, err
-		}
+	if waiting.pending() || err != nil {
+		return waiting, err
 	}
 	if scenes[0].State != v1alpha1.StepEvicting {
 		for _, s := range scenes {
@@ -62,15 +39,80 @@ func (r *run) evict(ctx context.Context, scenes []*scene, mustHelp bool) (string
 		r.status.Message = "evicting " + scenes[0].Target.Name
 		return nextPass, nil
 	}
-	if err := r.clearTheWay(ctx, c, departures[0], scenes[0]); err != nil {
-		return "", err
+	if reservation != nil && scenes[0].ReservedNode != "" {
+		if err := r.writer.DeletePlaceholder(ctx, *reservation.Replacement); err != nil {
+			return wait{}, err
+		}
 	}
 	for _, s := range scenes {
-		if refusal, err := refused(r.writer.Evict(ctx, s.Target)); refusal != "" || err != nil {
+		if refusal, err := refused(r.writer.Evict(ctx, s.Target)); refusal.pending() || err != nil {
 			return refusal, err
 		}
 	}
 	return nextPass, nil
+}
+
+// mayEvict waits for the other replicas and for the budgets. One that refuses is better learnt of before a place is given up.
+func (r *run) mayEvict(ctx context.Context, scenes []*scene) (wait, error) {
+	for _, s := range scenes {
+		if s.unsafe() {
+			return forOthers(s.Workload), nil
+		}
+		if refusal, err := refused(r.writer.MayEvict(ctx, s.Target)); refusal.pending() || err != nil {
+			return refusal, err
+		}
+	}
+	return wait{}, nil
+}
+
+// confirm simulates the round's evictions, with each successor as it is or as the API server says that it will be.
+func (r *run) confirm(ctx context.Context, scenes []*scene, reservation *scene, mustHelp bool) (wait, error) {
+	c, first := r.cluster(), scenes[0]
+	departures, seen := departuresIn(c.Snapshot, scenes, reservation)
+	subject := c.Snapshot.Workload(r.subject())
+	if !seen || subject == nil {
+		return cacheLag, nil
+	}
+	// A move is finished whatever has happened, as it costs no replica. An eviction is not.
+	if first.Action == v1alpha1.ActionEvictPod {
+		if outage := diagnose.Outage(c.Snapshot); outage != "" {
+			return wait{}, cancelled("nothing was evicted: %s", outage)
+		}
+		if first.MakesRoomFor != nil && departures[0].For == nil {
+			return wait{}, cancelled("nothing was evicted: %s no longer waits", first.MakesRoomFor.Name)
+		}
+		if waiting, err := r.rehearse(ctx, c, first.StepStatus); waiting.pending() || err != nil {
+			return waiting, err
+		}
+	}
+	scaled := slices.ContainsFunc(scenes, (*scene).scaled)
+	if why := plan.Confirm(c, subject, departures, mustHelp && !(scaled && first.Action == v1alpha1.ActionMovePod)); why != "" {
+		retry, err := r.firstUnsteered(ctx, scenes)
+		switch {
+		case err != nil:
+			return wait{}, err
+		case scaled || retry || first.Reason == v1alpha1.ReasonRolloutDeadlock:
+			return wait{}, cancelled("nothing was evicted: %s", why)
+		}
+		return wait{}, failed("nothing was evicted: %s", why)
+	}
+	if first.Action == v1alpha1.ActionEvictPod && first.State != v1alpha1.StepEvicting {
+		if node := plan.NodeToReserve(c, departures[0]); node != nil {
+			first.ReservedNode = node.Name
+		}
+	}
+	return wait{}, nil
+}
+
+// firstUnsteered reports whether a replacement missed the webhook, and the last repair's did not.
+// The replica that admitted it may not have seen the step yet, which is worth one more try.
+func (r *run) firstUnsteered(ctx context.Context, scenes []*scene) (bool, error) {
+	if !slices.ContainsFunc(scenes, func(s *scene) bool { return s.Unsteered }) {
+		return false, nil
+	}
+	past, err := history.Read(ctx, r.Cached)
+	past = past.For(r.subject()).Where(func(other *v1alpha1.Remediation) bool { return other.UID != r.remediation.UID })
+	return len(past) == 0 || !slices.ContainsFunc(past[0].Status.Steps, func(step v1alpha1.StepStatus) bool { return step.Unsteered }), err
 }
 
 func splitReservation(scenes []*scene) (reservation *scene, rest []*scene) {
@@ -106,49 +148,25 @@ func departuresIn(cluster *snapshot.Snapshot, scenes []*scene, reservation *scen
 	return departures, true
 }
 
-// unsafe is the last check of the promise, on what the API server said a moment ago. It says what to wait for.
-func (s *scene) unsafe() string {
+// unsafe is the last check of the promise, on what the API server said a moment ago.
+func (s *scene) unsafe() bool {
 	if s.Action == v1alpha1.ActionMovePod {
-		if !s.available(s.replacement()) || !s.fullWithoutTarget() {
-			return fmt.Sprintf("all replicas of %s to be available", s.workload)
-		}
-		return ""
+		return !s.available(s.replacement()) || !s.fullWithoutTarget()
 	}
 	floor := s.workload.Desired()
 	if s.Reason == v1alpha1.ReasonRolloutDeadlock {
 		if !snapshot.IsReady(s.target.Pod) {
-			return ""
+			return false
 		}
 		_, unavailable := s.workload.Surge()
 		floor -= unavailable
 	}
-	if len(slices.DeleteFunc(s.workload.Replicas(), func(pod *snapshot.Pod) bool { return !s.available(pod) })) < floor {
-		return fmt.Sprintf("the other replicas of %s to be available", s.workload)
-	}
-	return ""
+	return len(slices.DeleteFunc(s.workload.Replicas(), func(pod *snapshot.Pod) bool { return !s.available(pod) })) < floor
 }
 
-// clearTheWay sees to it that the right pod gets each place that the eviction frees or needs.
-func (r *run) clearTheWay(ctx context.Context, c *diagnose.Cluster, d plan.Departure, s *scene) error {
-	if s.Reason == v1alpha1.ReasonDaemonSetNoRoom {
-		if d.For == nil {
-			return nil
-		}
-		return r.writer.Cordon(ctx, s.Node, r.id)
-	}
-	if s.Action == v1alpha1.ActionEvictPod && d.Holder != nil && plan.MayYield(c, d) {
-		// The node may be empty until the successor comes, and an autoscaler would remove it.
-		if err := r.writer.HoldNode(ctx, d.Holder.Node.Name, r.id); err != nil {
-			return err
-		}
-		return r.writer.DeletePlaceholder(ctx, d.Holder.Ref())
-	}
-	return nil
-}
-
-func refused(err error) (waitingFor string, _ error) {
+func refused(err error) (wait, error) {
 	if refusal, ok := errors.AsType[*apply.RefusedError](err); ok {
-		return "a disruption budget to allow the eviction: " + refusal.Cause, nil
+		return wait{what: "a disruption budget to allow the eviction: " + refusal.Cause}, nil
 	}
-	return "", err
+	return wait{}, err
 }

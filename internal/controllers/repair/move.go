@@ -12,7 +12,6 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -21,134 +20,143 @@ import (
 // placingTime is how long a pod may be refused, by a quota or by the scheduler, when no new node is to come for it.
 const placingTime = 30 * time.Second
 
-// replace brings a move to where its replacement is available.
-func (r *run) replace(ctx context.Context, s *scene, earlier []*scene) (string, error) {
-	if s.State == v1alpha1.StepPreparing {
-		// The webhook knows a replacement only by its ReplicaSet, so one is asked for at a time.
-		if slices.ContainsFunc(earlier, func(e *scene) bool { return e.Replacement == nil }) {
-			return "the step before it", nil
-		}
-		if err := r.protect(ctx, s); err != nil {
-			return "", err
-		}
-		r.enter(s.StepStatus, v1alpha1.StepReplacing)
-		return nextPass, nil
-	}
-	if !s.target.Detached() {
-		return r.detach(ctx, s)
-	}
-	if s.Replacement == nil {
+// staleTime is how long a move may stand between its plan and its first lasting write.
+const staleTime = time.Minute
+
+// replace brings a move to where its replacement has proven itself.
+func (r *run) replace(ctx context.Context, s *scene, earlier []*scene) (wait, error) {
+	switch {
+	case s.State == v1alpha1.StepPreparing:
+		return r.beginMove(ctx, s, earlier)
+	case !s.target.Detached():
+		return r.detach(ctx, s, earlier)
+	case s.Replacement == nil:
 		return r.findReplacement(ctx, s)
 	}
 	replacement := s.replacement()
 	if replacement == nil {
-		return "", failed("the replacement %s was deleted", s.Replacement.Name)
+		return wait{}, failed("the replacement %s was deleted", s.Replacement.Name)
 	}
 	// A pod that was steered with it, as in a scale-up, is needed and must be free to run anywhere.
 	for _, extra := range s.successors() {
 		if extra != replacement && extra.Annotations[marks.Replaces] != "" && extra.Unscheduled() {
 			if err := r.writer.DeleteUnscheduled(ctx, extra.Ref()); err != nil {
-				return "", err
+				return wait{}, err
 			}
 		}
 	}
-	switch {
-	case replacement.Unscheduled() && !snapshot.IsReady(s.target.Pod):
-		return "", cancelled("%s is no longer Ready, so its replacement may not be held to a placement", s.Target)
-	case replacement.Unscheduled():
-		return r.awaitNode(s, replacement.Pod)
-	case !s.available(replacement):
-		return fmt.Sprintf("%s to become available on %s", replacement.Name, replacement.Spec.NodeName), nil
-	case !s.fullWithoutTarget():
-		return fmt.Sprintf("the other replicas of %s to be available", s.workload), nil
-	case s.State == v1alpha1.StepReplacing:
+	if replacement.Unscheduled() {
+		if !snapshot.IsReady(s.target.Pod) {
+			return wait{}, cancelled("%s is no longer Ready, so its replacement may not be held to a placement", s.Target)
+		}
+		return r.awaitRoom(s, replacement.Pod)
+	}
+	waiting, err := r.prove(s, replacement)
+	if !waiting.pending() && err == nil && s.State == v1alpha1.StepReplacing {
 		r.enter(s.StepStatus, v1alpha1.StepReady)
 	}
-	return "", nil
+	return waiting, err
 }
 
-func (r *run) detach(ctx context.Context, s *scene) (string, error) {
-	if s.Replacement != nil {
-		return "", cancelled("%s was given back to its ReplicaSet", s.Target)
-	}
-	// A plan that waited for a controller which was down rests on room that may be gone.
-	if r.now.Sub(s.Since.Time) > catchUpTime {
-		return "", cancelled("its plan is too old to begin")
-	}
-	if len(s.siblings()) < s.workload.Desired() {
-		return "", cancelled("%s is short of a replica", s.workload)
-	}
-	c := diagnose.New(r.View.Snapshot(), r.Policy)
-	if pod := c.Snapshot.Pod(s.Target); pod != nil && pod.Node != nil {
-		if why := plan.ConfirmMove(c, pod, s.Placement); why != "" {
-			return "", cancelled("%s", why)
+// beginMove has a placeholder bring the node, if one is needed. The replacement itself would
+// preempt sooner than wait for an autoscaler, and would be stuck if the controller died meanwhile.
+func (r *run) beginMove(ctx context.Context, s *scene, earlier []*scene) (wait, error) {
+	if s.Placement.MayLaunch && s.ReservedNode == "" {
+		placeholder, waiting, err := r.holdPlace(ctx, s, s.Target)
+		if waiting.pending() || err != nil {
+			return waiting, err
 		}
+		s.ReservedNode = placeholder.Spec.NodeName
+		return nextPass, nil
+	}
+	// The webhook knows a replacement only by its ReplicaSet, so one is asked for at a time.
+	if slices.ContainsFunc(earlier, func(e *scene) bool { return !e.replacementIsBound() }) {
+		return wait{what: "the step before it"}, nil
+	}
+	if err := r.protect(ctx, s); err != nil {
+		return wait{}, err
+	}
+	r.enter(s.StepStatus, v1alpha1.StepReplacing)
+	return nextPass, nil
+}
+
+// detach checks once more that the replacement will be admitted and has a place, and has the ReplicaSet create it.
+func (r *run) detach(ctx context.Context, s *scene, earlier []*scene) (wait, error) {
+	switch {
+	case s.Replacement != nil:
+		return wait{}, cancelled("%s was given back to its ReplicaSet", s.Target)
+	case r.now.Sub(s.Since.Time) > staleTime:
+		// It has waited for a controller that was down.
+		return wait{}, cancelled("its plan is too old to begin")
+	case len(s.siblings()) < s.workload.Desired():
+		return wait{}, cancelled("%s is short of a replica", s.workload)
+	}
+	if s.Placement.MayLaunch {
+		placeholder, err := r.readPod(ctx, r.placeholderFor(s.Target))
+		if placeholder != nil {
+			err = r.writer.DeletePlaceholder(ctx, snapshot.PodRef(placeholder))
+		}
+		if placeholder != nil || err != nil {
+			return nextPass, err
+		}
+	}
+	c := r.cluster()
+	pod, subject := c.Snapshot.Pod(s.Target), c.Snapshot.Workload(r.subject())
+	unseen := func(e *scene) bool {
+		return e.Replacement != nil && (c.Snapshot.Pod(*e.Replacement) == nil || c.Snapshot.Pod(*e.Replacement).Node == nil)
+	}
+	if pod == nil || pod.Node == nil || subject == nil || slices.ContainsFunc(earlier, unseen) || c.Snapshot.Workload(r.placeholderFor(s.Target)) != nil {
+		return cacheLag, nil
+	}
+	if waiting, err := r.rehearse(ctx, c, s.StepStatus); waiting.pending() || err != nil {
+		return waiting, err
+	}
+	node, why := plan.ConfirmMove(c, subject, pod, s.StepStatus)
+	switch {
+	case why != "" && (s.Placement.MayLaunch || c.Rehearsals[pod.Workload].Refusal != ""):
+		return wait{}, failed("%s", why)
+	case why != "":
+		return wait{}, cancelled("%s", why)
+	case s.ReservedNode == "" && plan.MayPreempt(c, pod):
+		s.ReservedNode = node.Name
+		return nextPass, nil
 	}
 	// A pod that came since the others were held would be taken for the replacement.
 	if err := r.protect(ctx, s); err != nil {
-		return "", err
+		return wait{}, err
 	}
-	err := r.writer.Detach(ctx, s.Target, r.id)
+	err := r.writer.Detach(ctx, s.Target, s.workload.Reference, r.id)
 	if errors.Is(err, apply.ErrChanged) {
-		return "", cancelled("%s has changed", s.Target)
+		return wait{}, cancelled("%s has changed", s.Target)
 	}
 	return nextPass, err
 }
 
 // findReplacement records the replacement once it is seen. Until then the webhook keeps steering,
 // since it is also called for pods that a quota then refuses.
-func (r *run) findReplacement(ctx context.Context, s *scene) (string, error) {
+func (r *run) findReplacement(ctx context.Context, s *scene) (wait, error) {
 	if successors := s.successors(); len(successors) > 0 {
-		s.Replacement = new(successors[0].Ref())
+		s.Replacement, s.Unsteered = new(successors[0].Ref()), successors[0].Annotations[marks.Adjusted] == ""
 		return nextPass, r.writer.Claim(ctx, *s.Replacement, s.Target.UID, r.id, r.View.MoveLease(r.Policy))
 	}
 	if set := s.replicaSet(); set != nil && r.now.Sub(s.Since.Time) > placingTime/3 {
 		for _, condition := range set.Status.Conditions {
 			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return "", failed("the replacement could not be created: %s", condition.Message)
+				return wait{}, failed("the replacement could not be created: %s", condition.Message)
 			}
 		}
 	}
-	return fmt.Sprintf("a replacement for %s to be created", s.Target.Name), nil
+	return wait{what: fmt.Sprintf("a replacement for %s to be created", s.Target.Name)}, nil
 }
 
-func (r *run) awaitNode(s *scene, pod *corev1.Pod) (string, error) {
+// awaitRoom waits for a pod that was planned for room that exists.
+func (r *run) awaitRoom(s *scene, pod *corev1.Pod) (wait, error) {
 	scheduled := snapshot.PodCondition(pod, corev1.PodScheduled)
-	if !s.Placement.MayLaunch && scheduled.Status == corev1.ConditionFalse && r.now.Sub(scheduled.LastTransitionTime.Time) > placingTime {
-		return "", failed("the room for %s is gone: %s", pod.Name, scheduled.Message)
+	if scheduled.Status != corev1.ConditionFalse || r.now.Sub(scheduled.LastTransitionTime.Time) < placingTime {
+		return wait{what: "a node for " + pod.Name}, nil
 	}
-	if s.Placement.MayLaunch {
-		return "a node for " + pod.Name, r.checkLaunch(snapshot.PodRef(pod), pod.CreationTimestamp.Time)
+	if s.scaled() {
+		return wait{}, cancelled("%s was scaled, and the room for %s is gone", s.workload, pod.Name)
 	}
-	return "a node for " + pod.Name, nil
-}
-
-// reserve brings a placeholder onto a node, for the pod that an eviction is about.
-func (r *run) reserve(ctx context.Context, s, eviction *scene) (string, error) {
-	ref := v1alpha1.Reference{Kind: snapshot.KindPod, Namespace: r.Namespace, Name: plan.PlaceholderName(r.id, eviction.Target)}
-	placeholder, err := r.readPod(ctx, ref)
-	switch {
-	case err != nil:
-		return "", err
-	case placeholder == nil && s.Replacement == nil:
-		c := diagnose.New(r.View.Snapshot(), r.Policy)
-		pod := c.Snapshot.Pod(eviction.Target)
-		if pod == nil {
-			return "", cancelled("%s has gone", eviction.Target)
-		}
-		if err := r.protect(ctx, s); err != nil {
-			return "", err
-		}
-		return nextPass, r.writer.CreatePlaceholder(ctx, plan.Placeholder(c, pod, s.Placement, r.Namespace, r.id))
-	case placeholder == nil || placeholder.DeletionTimestamp != nil || snapshot.IsFinished(placeholder):
-		return "", failed("the place reserved for %s was lost", eviction.Target.Name)
-	}
-	s.Replacement = new(snapshot.PodRef(placeholder))
-	if placeholder.Spec.NodeName == "" {
-		return r.awaitNode(s, placeholder)
-	}
-	if s.State == v1alpha1.StepPreparing {
-		r.enter(s.StepStatus, v1alpha1.StepReady)
-	}
-	return "", nil
+	return wait{}, failed("the room for %s is gone: %s", pod.Name, scheduled.Message)
 }

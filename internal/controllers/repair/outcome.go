@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 )
@@ -19,21 +20,18 @@ import (
 func (r *run) awaitOutcome(ctx context.Context, all []*scene) error {
 	reservation, scenes := splitReservation(all)
 	for _, s := range scenes {
+		if s.target == nil && s.StoppedAt == nil {
+			s.StoppedAt = &metav1.Time{Time: r.now}
+		}
 		waiting, err := r.awaitStep(ctx, s, reservation)
+		if !waiting.pending() && err == nil && s == scenes[len(scenes)-1] && s.Reason == v1alpha1.ReasonDaemonSetNoRoom {
+			waiting, err = r.awaitDaemon(ctx, s)
+		}
 		if err != nil {
 			return err
 		}
-		if waiting != "" {
-			return r.waitSinceEviction(waiting, s)
-		}
-	}
-	if s := scenes[0]; s.Reason == v1alpha1.ReasonDaemonSetNoRoom {
-		waiting, err := r.awaitDaemon(ctx, s)
-		if err != nil {
-			return err
-		}
-		if waiting != "" {
-			return r.waitSinceEviction(waiting, s)
+		if waiting.pending() {
+			return r.await(waiting, s.stopsAt().Add(s.workload.MinReady()))
 		}
 	}
 	// The subject's own pods stay held for its next round.
@@ -50,123 +48,119 @@ func (r *run) awaitOutcome(ctx context.Context, all []*scene) error {
 	return nil
 }
 
-// waitSinceEviction gives what follows an eviction a time-out of its own, since that can no longer be undone.
-func (r *run) waitSinceEviction(what string, s *scene) error {
-	timeout := r.Policy.Limits.MoveTimeout.Duration
+// stopsAt is when the time-out for what follows an eviction begins. A pod may take its whole grace period.
+func (s *scene) stopsAt() time.Time {
 	switch {
-	case what == nextPass:
-		r.again = poll / 4
-	case r.now.Sub(s.Since.Time) > timeout:
-		return failed("gave up after %s of waiting for %s", timeout, what)
+	case s.StoppedAt != nil:
+		return s.StoppedAt.Time
+	case s.target.Terminating():
+		return s.target.DeletionTimestamp.Time
 	default:
-		r.status.Message = "waiting for " + what
+		return s.Since.Time
 	}
-	return nil
 }
 
-func (r *run) awaitStep(ctx context.Context, s, reservation *scene) (string, error) {
+func (r *run) awaitStep(ctx context.Context, s, reservation *scene) (wait, error) {
 	if s.targetRuns() {
 		// The round was cut short between two evictions.
-		if mark := plan.Protection(s.target.Pod, r.now); mark != "" {
-			return "", cancelled("%s has been marked %s", s.Target.Name, mark)
+		if err := s.stillUnprotected(); err != nil {
+			return wait{}, err
 		}
-		if why := s.unsafe(); why != "" {
-			return why, nil
+		if s.unsafe() {
+			return forOthers(s.Workload), nil
 		}
-		if refusal, err := refused(r.writer.Evict(ctx, s.Target)); refusal != "" || err != nil {
+		if refusal, err := refused(r.writer.Evict(ctx, s.Target)); refusal.pending() || err != nil {
 			return refusal, err
 		}
 		return nextPass, nil
 	}
 	if s.Action == v1alpha1.ActionMovePod {
 		// Its room and its anti-affinity count until it has gone, but a slow shutdown is no failure.
-		if s.target != nil && (s.MakesRoomFor != nil || r.now.Sub(s.Since.Time) < r.Policy.Limits.MoveTimeout.Duration/2) {
-			return s.Target.Name + " to stop", nil
+		if s.target != nil && !s.fleeing() && r.now.Sub(s.Since.Time) < r.Policy.Limits.MoveTimeout.Duration {
+			return wait{what: s.Target.Name + " to stop"}, nil
 		}
-		return "", nil
+		return wait{}, nil
 	}
 	if why := s.overtaken(); why != "" {
-		return "", cancelled("%s", why)
+		return wait{}, cancelled("%s", why)
 	}
 	if s.Reason == v1alpha1.ReasonRolloutDeadlock {
-		return awaitNewRevision(s), nil
+		return r.awaitNewRevision(s)
 	}
 	return r.awaitSuccessor(ctx, s, reservation)
 }
 
-func awaitNewRevision(s *scene) string {
-	replicas := s.workload.Replicas()
-	i := slices.IndexFunc(replicas, func(pod *snapshot.Pod) bool { return pod.UID == s.MakesRoomFor.UID })
-	starting := func(pod *snapshot.Pod) bool {
-		return !s.workload.Outdated(pod) && !pod.Unscheduled() && !s.available(pod)
+func (r *run) awaitNewRevision(s *scene) (wait, error) {
+	revision := slices.DeleteFunc(s.workload.Replicas(), s.workload.Outdated)
+	// With several Pending, any may have taken the place.
+	if i := slices.IndexFunc(revision, s.boundSinceEviction); i >= 0 && s.Replacement == nil {
+		s.Replacement = new(revision[i].Ref())
 	}
-	switch j := slices.IndexFunc(replicas, starting); {
-	case j >= 0:
-		return fmt.Sprintf("the new revision's %s to become available", replicas[j].Name)
-	case i >= 0 && replicas[i].Unscheduled() && !s.newerThanEviction():
-		return "the new revision to take the place of " + s.Target.Name
-	default:
-		return ""
+	for _, pod := range revision {
+		switch {
+		case s.Replacement != nil && pod.UID == s.Replacement.UID:
+			if waiting, err := r.prove(s, pod); waiting.pending() || err != nil {
+				return waiting, err
+			}
+		case !pod.Unscheduled() && !s.available(pod):
+			return wait{what: fmt.Sprintf("the new revision's %s to become available", pod.Name)}, nil
+		case pod.Unscheduled() && pod.UID == s.MakesRoomFor.UID && s.Replacement == nil:
+			return wait{what: "the new revision to take the place of " + s.Target.Name}, nil
+		}
 	}
+	return wait{}, nil
 }
 
-// newerThanEviction reports whether a pod of the new revision has got a node since the eviction. With several Pending, any may.
-func (s *scene) newerThanEviction() bool {
-	return slices.ContainsFunc(s.workload.Replicas(), func(pod *snapshot.Pod) bool {
-		bound := snapshot.PodCondition(pod.Pod, corev1.PodScheduled).LastTransitionTime
-		return !s.workload.Outdated(pod) && !pod.Unscheduled() && !bound.Before(s.Since)
-	})
+func (s *scene) boundSinceEviction(pod *snapshot.Pod) bool {
+	bound := snapshot.PodCondition(pod.Pod, corev1.PodScheduled).LastTransitionTime
+	return !pod.Unscheduled() && !bound.Before(s.Since)
 }
 
 // awaitSuccessor follows the pod that comes after one which could not run twice.
-func (r *run) awaitSuccessor(ctx context.Context, s, reservation *scene) (string, error) {
+func (r *run) awaitSuccessor(ctx context.Context, s, reservation *scene) (wait, error) {
 	successors := s.successors()
 	if len(successors) == 0 {
-		return "a successor to " + s.Target.Name, nil
+		return wait{what: "a successor to " + s.Target.Name}, nil
 	}
 	successor := successors[0]
-	s.Replacement = new(successor.Ref())
+	if s.Replacement == nil || s.Replacement.UID != successor.UID {
+		s.Replacement, s.ReadyAt = new(successor.Ref()), nil
+	}
 	if err := r.writer.DeletePlaceholder(ctx, *reservation.Replacement); err != nil {
-		return "", err
+		return wait{}, err
 	}
-	if s.Reason == v1alpha1.ReasonDaemonSetNoRoom {
-		// The cordon is not kept for as long as the successor takes to start.
-		if waiting, err := r.awaitDaemon(ctx, s); err != nil || waiting != "" || s.target != nil {
-			return "the room on " + s.Node + " to be taken", err
-		}
-		if err := r.writer.ReleaseNodes(ctx, r.id); err != nil {
-			return "", err
-		}
+	if successor.Unscheduled() {
+		return wait{what: "a node for " + successor.Name}, nil
 	}
-	if !s.available(successor) {
-		return successor.Name + " to become available", nil
+	if waiting, err := r.prove(s, successor); waiting.pending() || err != nil {
+		return waiting, err
 	}
 	node, err := read[corev1.Node](ctx, r.Live, v1alpha1.Reference{Name: successor.Spec.NodeName})
 	if node == nil {
-		return "the node of " + successor.Name, err
+		return wait{what: "the node of " + successor.Name}, err
 	}
 	// It had only a preference. Without this check, a pod that always goes back would be evicted for ever.
 	if s.Reason != v1alpha1.ReasonDaemonSetNoRoom && !steer.Allows(s.Placement, node) {
-		return "", failed("%s came back on %s, which is no better", successor.Name, node.Name)
+		return wait{}, failed("%s came back on %s, which is no better", successor.Name, node.Name)
 	}
-	return "", nil
+	return wait{}, nil
 }
 
 // awaitDaemon waits while the DaemonSet's pod is unbound and its node has the room for it. If another
 // DaemonSet has taken that room, the next round makes more.
-func (r *run) awaitDaemon(ctx context.Context, s *scene) (string, error) {
+func (r *run) awaitDaemon(ctx context.Context, s *scene) (wait, error) {
 	pod, err := r.readPod(ctx, *s.MakesRoomFor)
-	if pod == nil || pod.Spec.NodeName != "" || s.node == nil {
-		return "", err
+	if pod == nil || pod.Spec.NodeName != "" || s.nodeIsGoing() || s.target != nil {
+		return wait{}, err
 	}
 	var onNode corev1.PodList
 	if err := r.Live.List(ctx, &onNode, client.MatchingFields{"spec.nodeName": s.Node}); err != nil {
-		return "", err
+		return wait{}, err
 	}
 	node := snapshot.New(snapshot.Objects{Nodes: []*corev1.Node{s.node.Node}, Pods: append(pointers(onNode.Items), pod)}, snapshot.Capacity{})
 	leaving := slices.DeleteFunc(slices.Clone(node.Pods), func(p *snapshot.Pod) bool { return !p.Terminating() })
 	if !fit.New(node).Without(leaving...).Check(node.Pod(*s.MakesRoomFor)).Passes(node.Nodes[0], fit.Room) {
-		return "", nil
+		return wait{}, nil
 	}
-	return fmt.Sprintf("%s to be bound to %s", pod.Name, s.Node), nil
+	return wait{what: fmt.Sprintf("%s to be bound to %s", pod.Name, s.Node)}, nil
 }

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,6 +18,9 @@ func (r *run) continueRound(ctx context.Context, round []*v1alpha1.StepStatus) e
 		return err
 	}
 	if err := r.checkEdits(ctx); err != nil {
+		return err
+	}
+	if err := r.earlierOnesHold(ctx); err != nil {
 		return err
 	}
 	if plan.AddsCapacity(round[0].Step) {
@@ -40,18 +44,33 @@ func (r *run) continueRound(ctx context.Context, round []*v1alpha1.StepStatus) e
 		if r.Policy.WishesOf(s.workload, s.namespace).OptedOut || r.Policy.Excludes(s.workload.Namespace) {
 			return cancelled("%s has opted out", step.Workload)
 		}
+		if s.target != nil && s.target.Annotations[marks.DetachedHash] != "" {
+			return cancelled("it was begun by an earlier release")
+		}
 		scenes = append(scenes, s)
 	}
 	if len(scenes) == 0 {
 		return nil
 	}
+	// Whoever took the old pod has finished the move.
+	if s := scenes[0]; len(scenes) == 1 && s.Action == v1alpha1.ActionMovePod && !s.targetRuns() && s.replacementIsBound() {
+		r.enter(s.StepStatus, v1alpha1.StepEvicting)
+	}
+	waiting, err := r.keepRoom(ctx, scenes)
 	evicted := func(s *scene) bool {
 		return s.Action != v1alpha1.ActionReserveCapacity && s.State == v1alpha1.StepEvicting && !s.targetRuns()
 	}
-	if slices.ContainsFunc(scenes, evicted) {
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(scenes, evicted):
 		return r.awaitOutcome(ctx, scenes)
+	case !waiting.pending():
+		if waiting, err = r.prepareAndEvict(ctx, scenes); err != nil {
+			return err
+		}
 	}
-	return r.prepareAndEvict(ctx, scenes)
+	return r.await(waiting, scenes[0].StartedAt.Add(scenes[0].workload.MinReady()))
 }
 
 // takeInstantStep handles the steps that have no stages.
@@ -84,80 +103,58 @@ func (r *run) stillAllowed(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) prepareAndEvict(ctx context.Context, scenes []*scene) error {
+func (r *run) prepareAndEvict(ctx context.Context, scenes []*scene) (waiting wait, _ error) {
 	overtaken := ""
 	for _, s := range scenes {
-		if why := s.overtaken(); why != "" {
-			overtaken = why
-		}
+		overtaken = cmp.Or(overtaken, s.overtaken())
 	}
-	// A move whose replacement is available is finished whatever has happened: one of the two pods has to go either way.
-	if overtaken != "" && slices.ContainsFunc(scenes, func(s *scene) bool { return s.Action != v1alpha1.ActionMovePod || !s.available(s.replacement()) }) {
-		return cancelled("%s", overtaken)
+	// Such a move is finished whatever has happened: one of its two pods has to go either way.
+	pastReturn := func(s *scene) bool {
+		return s.Action == v1alpha1.ActionMovePod && (s.available(s.replacement()) || s.fleeing() && s.replacementIsBound())
 	}
-	waiting := ""
+	if overtaken != "" && slices.ContainsFunc(scenes, func(s *scene) bool { return !pastReturn(s) }) {
+		return wait{}, cancelled("%s", overtaken)
+	}
 	for i, s := range scenes {
-		wait, err := r.prepare(ctx, s, scenes[:i], scenes[len(scenes)-1])
+		w, err := r.prepare(ctx, s, scenes[:i], scenes[len(scenes)-1])
 		if err != nil {
-			return err
+			return wait{}, err
 		}
-		if waiting == "" {
-			waiting = wait
-		}
+		waiting = cmp.Or(waiting, w)
 	}
-	if waiting == "" {
-		var err error
-		if waiting, err = r.evict(ctx, scenes, overtaken == ""); err != nil {
-			return err
-		}
+	if waiting.pending() {
+		return waiting, nil
 	}
-	return r.waitFor(waiting, scenes[0].StepStatus)
+	return r.evict(ctx, scenes, overtaken == "")
 }
-
-// waitFor notes what the round waits for, or gives up on it.
-func (r *run) waitFor(what string, step *v1alpha1.StepStatus) error {
-	switch {
-	case what == "":
-	case what == nextPass:
-		r.again = poll / 4
-	case r.overdue([]*v1alpha1.StepStatus{step}):
-		return failed("gave up after %s of waiting for %s", r.Policy.Limits.MoveTimeout.Duration, what)
-	default:
-		r.status.Message = "waiting for " + what
-	}
-	return nil
-}
-
-// nextPass is what a step waits for when only its new state has to be recorded, or the cache has to catch up.
-const nextPass = "the next pass"
 
 // prepare takes a step towards Ready, and says what it still waits for. The round's last scene is its eviction, if it has a reservation.
-func (r *run) prepare(ctx context.Context, s *scene, earlier []*scene, last *scene) (string, error) {
-	switch {
-	case s.Action == v1alpha1.ActionReserveCapacity:
+func (r *run) prepare(ctx context.Context, s *scene, earlier []*scene, last *scene) (wait, error) {
+	if s.Action == v1alpha1.ActionReserveCapacity {
 		return r.reserve(ctx, s, last)
-	case !s.targetRuns():
-		return "", cancelled("%s has gone", s.Target)
-	case s.Action == v1alpha1.ActionMovePod:
+	}
+	if !s.targetRuns() {
+		return wait{}, cancelled("%s has gone", s.Target)
+	}
+	if err := s.stillUnprotected(); err != nil {
+		return wait{}, err
+	}
+	if s.Action == v1alpha1.ActionMovePod {
 		return r.replace(ctx, s, earlier)
-	case s.State == v1alpha1.StepPreparing:
+	}
+	if s.State == v1alpha1.StepPreparing {
 		r.enter(s.StepStatus, v1alpha1.StepReady)
 	}
-	return "", nil
+	return wait{}, nil
 }
 
-// protect holds the workload's pods, and labels those that the successor is to keep away from.
+// protect holds the workload's pods.
 func (r *run) protect(ctx context.Context, s *scene) error {
 	for _, pod := range s.workload.Replicas() {
 		if pod.Labels[marks.HeldBy] != string(r.id) {
 			if err := r.writer.Hold(ctx, pod.Ref(), r.id, r.View.MoveLease(r.Policy)); err != nil {
 				return err
 			}
-		}
-	}
-	for _, pod := range s.Placement.AvoidPods {
-		if err := r.writer.Repel(ctx, pod, r.id); err != nil {
-			return err
 		}
 	}
 	return nil

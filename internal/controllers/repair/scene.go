@@ -14,7 +14,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -186,9 +188,29 @@ func (s *scene) overtaken() string {
 		return fmt.Sprintf("the template of %s was changed", w)
 	case w.Desired() < s.Replicas:
 		return fmt.Sprintf("%s was scaled down", w)
-	case s.Reason != v1alpha1.ReasonRolloutDeadlock && s.targetRuns() && (s.node == nil || s.node.Draining()):
-		return fmt.Sprintf("node %s is being drained", s.Node)
+	case s.Reason != v1alpha1.ReasonRolloutDeadlock && s.targetRuns() && s.nodeIsGoing():
+		return fmt.Sprintf("node %s is being drained, or is lost", s.Node)
 	default:
 		return ""
 	}
 }
+
+func (s *scene) nodeIsGoing() bool { return s.node == nil || !fit.Usable(s.node) }
+
+// fleeing reports whether the step is a move off a node that will take the old pod down anyway.
+func (s *scene) fleeing() bool { return s.Action == v1alpha1.ActionMovePod && s.nodeIsGoing() }
+
+func (s *scene) replacementIsBound() bool {
+	replacement := s.replacement()
+	return replacement != nil && !replacement.Unscheduled()
+}
+
+// stillUnprotected stops a step whose pod its owner has marked since the plan.
+func (s *scene) stillUnprotected() error {
+	if mark := plan.Protection(s.target.Pod, s.now); mark != "" {
+		return cancelled("%s has been marked %s", s.Target.Name, mark)
+	}
+	return nil
+}
+
+func (s *scene) scaled() bool { return s.workload.Desired() != s.Replicas }

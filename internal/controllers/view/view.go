@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -137,8 +136,7 @@ func (v *View) watchBuiltIns(ctx context.Context) error {
 		from(shared, &batchv1.Job{}, func(i *inventory) *[]*batchv1.Job { return &i.Jobs }),
 		from(shared, &corev1.ReplicationController{}, func(i *inventory) *[]*corev1.ReplicationController { return &i.ReplicationControllers }),
 		from(shared, &policyv1.PodDisruptionBudget{}, func(i *inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
-		from(shared, &corev1.Service{}, func(i *inventory) *[]*corev1.Service { return &i.Services }),
-		from(shared, &networkingv1.NetworkPolicy{}, func(i *inventory) *[]*networkingv1.NetworkPolicy { return &i.NetworkPolicies }),
+		from(shared, &corev1.LimitRange{}, func(i *inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
 		from(shared, &corev1.ResourceQuota{}, func(i *inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
 		from(shared, &corev1.PersistentVolumeClaim{}, func(i *inventory) *[]*corev1.PersistentVolumeClaim { return &i.Claims }),
 		from(shared, &corev1.PersistentVolume{}, func(i *inventory) *[]*corev1.PersistentVolume { return &i.Volumes }),
