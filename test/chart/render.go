@@ -1,4 +1,4 @@
-// Package chart renders the Helm chart with the lab's Helm. Its tests check what needs no cluster.
+// Package chart renders the Helm chart with the lab's Helm, and runs it on the lab. Its tests check what needs no cluster.
 package chart
 
 import (
@@ -16,13 +16,16 @@ import (
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
+// Dir is the chart, as seen from a package in the test folder. A program that runs elsewhere sets it.
+var Dir = "../../charts/elbowroom"
+
 const (
-	// Dir is the chart, as seen from a package in the test folder.
-	Dir = "../../charts/elbowroom"
 	// Release is also the name of most of the chart's objects.
 	Release = "elbowroom"
 	// Namespace is the release's.
 	Namespace = "elbowroom-system"
+	// User is the controller's ServiceAccount, as the API server names it.
+	User = "system:serviceaccount:" + Namespace + ":" + Release
 	// Repository is never pulled from.
 	Repository = "example.invalid/elbowroom"
 )

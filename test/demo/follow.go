@@ -7,9 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -42,8 +40,7 @@ func (d *demo) follow(ctx context.Context, ready readiness) error {
 			return false, errors.New("the controller has exited")
 		}
 		var list v1alpha1.RemediationList
-		// The kind is unknown until the controller has installed it.
-		if err := d.Client.List(ctx, &list); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		if err := d.Client.List(ctx, &list); err != nil {
 			return false, err
 		}
 		open, repaired := false, map[string]bool{}
@@ -88,6 +85,8 @@ func (t *ticker) pod(event lab.PodEvent) {
 
 	var what string
 	switch {
+	case previous == nil && pod.Labels[marks.PlaceholderFor] != "":
+		what = "is created, to reserve a place"
 	case previous == nil:
 		what = "is created"
 	case event.Type == watch.Deleted:

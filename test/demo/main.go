@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/elbowroom/elbowroom/test/chart"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
@@ -26,6 +27,7 @@ func main() { os.Exit(exitCode()) }
 
 func exitCode() int {
 	bin := flag.String("bin", "bin", "The folder with elbowroom and elbowroom-controller.")
+	flag.StringVar(&chart.Dir, "chart", "charts/elbowroom", "The Helm chart.")
 	keep := flag.Bool("keep", false, "Leave the cluster up at the end, until Ctrl-C.")
 	prepare := flag.Bool("prepare", false, "Only build the lab's programs.")
 	flag.Parse()
@@ -76,6 +78,9 @@ func run(ctx context.Context, bin string, keep bool) error {
 		}
 	}
 	heading("Starting a real Kubernetes control plane on loopback, with simulated nodes")
+	if _, err := lab.HelmProgram(ctx, os.Stdout); err != nil {
+		return err
+	}
 	cluster, err := lab.Start(ctx, lab.Options{Progress: os.Stdout})
 	if err != nil {
 		return err
@@ -107,9 +112,13 @@ func (d *demo) show(ctx context.Context) error {
 	if err := d.diagnose(ctx, exitFindings); err != nil {
 		return err
 	}
-	heading("$ elbowroom-controller --local")
+	heading("Installing the Helm chart")
+	pod, err := d.installChart(ctx)
+	if err != nil {
+		return err
+	}
 	ready := readiness{web: d.pods.Track(namespace, "web"), api: d.pods.Track(namespace, "api"), logs: d.pods.Track(namespace, "logs")}
-	if err := d.startController(); err != nil {
+	if err := d.startController(ctx, pod); err != nil {
 		return err
 	}
 	if err := d.follow(ctx, ready); err != nil {
@@ -117,6 +126,9 @@ func (d *demo) show(ctx context.Context) error {
 	}
 	heading("$ elbowroom diagnose")
 	if err := d.diagnose(ctx, exitClean); err != nil {
+		return err
+	}
+	if err := d.usedOnlyTheChartsRights(); err != nil {
 		return err
 	}
 	heading("Result")

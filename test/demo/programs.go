@@ -3,10 +3,18 @@ package main
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/test/chart"
+	"github.com/elbowroom/elbowroom/test/lab"
 )
 
 const (
@@ -45,12 +53,46 @@ func (d *demo) diagnose(ctx context.Context, want int) error {
 	return nil
 }
 
-func (d *demo) startController() error {
-	config, err := d.configFile()
+// installChart applies the chart, and gives the controller's pod.
+func (d *demo) installChart(ctx context.Context) (*corev1.PodSpec, error) {
+	values, file := chart.Values(string(configuration)), filepath.Join(d.Dir, "values.yaml")
+	if err := os.WriteFile(file, []byte(values), 0o600); err != nil {
+		return nil, err
+	}
+	objects, err := chart.Render(ctx, "--no-hooks", "--values", file)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Println(values)
+	pod, err := objects.Apply(ctx, d.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Printf("No container runs here, so the controller is a local process. It has the chart's arguments, webhook\n"+
+		"and admission policies, and only the rights of the ServiceAccount %s/%s.\n\n", chart.Namespace, pod.ServiceAccountName)
+	return pod, nil
+}
+
+func (d *demo) startController(ctx context.Context, pod *corev1.PodSpec) error {
+	replica, err := chart.Kubelet{Cluster: d.Cluster, Programs: d.bin}.RunReplica(ctx, pod)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%s\n", configuration)
-	d.controller, err = d.Run("controller", filepath.Join(d.bin, controller), "--local", "--kubeconfig", d.Kubeconfig, "--config", config)
-	return err
+	d.controller = replica.Process
+	return replica.Route(ctx, d.Cluster)
+}
+
+// usedOnlyTheChartsRights asks the API server's audit log who evicted the pods, and whether anything was forbidden.
+func (d *demo) usedOnlyTheChartsRights() error {
+	writes, err := d.Writes(chart.User)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(writes, func(w lab.Write) bool { return w.Code == http.StatusForbidden }); i >= 0 {
+		return fmt.Errorf("the chart's ServiceAccount was forbidden to %s", writes[i])
+	}
+	if !slices.ContainsFunc(writes, func(w lab.Write) bool { return w.Subresource == "eviction" && !w.DryRun }) {
+		return errors.New("no pod was evicted by the chart's ServiceAccount")
+	}
+	return nil
 }

@@ -278,9 +278,7 @@ func TestACertificateFromCertManagerIsServed(t *testing.T) {
 	w := newWorld(t, lab.Options{})
 	objects, err := chart.Render(w.ctx, "--no-hooks", "--set", "webhook.certManager.enabled=true")
 	w.must(err)
-	var controller appsv1.Deployment
-	w.must(objects.Get("Deployment", chart.Release, &controller))
-	w.applyChart(slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetAPIVersion() == "cert-manager.io/v1" }))
+	pod := w.applyChart(slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetAPIVersion() == "cert-manager.io/v1" }))
 	chain, key, err := cert.GenerateSelfSignedCertKey(webhookHost, nil, nil)
 	w.must(err)
 	w.create(&corev1.Secret{ObjectMeta: inRelease("-tls"), Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key}})
@@ -290,7 +288,7 @@ func TestACertificateFromCertManagerIsServed(t *testing.T) {
 			registration.Webhooks[i].ClientConfig.CABundle = chain
 		}
 	})
-	w.served(w.runReplica(&controller.Spec.Template.Spec))
+	w.served(w.runReplica(pod))
 }
 
 func TestLocalNeedsNoChart(t *testing.T) {

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,7 +24,7 @@ import (
 )
 
 const (
-	controllerUser = "system:serviceaccount:" + chart.Namespace + ":" + chart.Release
+	controllerUser = chart.User
 	leaseName      = "elbowroom"
 	// Configurations. startController adds a short settle time.
 	modeAll       = "mode: all\n"
@@ -55,106 +53,58 @@ func (w *world) install(configuration string) *corev1.PodSpec {
 	}
 	objects, err := chart.Render(w.ctx, "--no-hooks", "--values", w.configValues(configuration))
 	w.must(err)
-	var controller appsv1.Deployment
-	w.must(objects.Get("Deployment", chart.Release, &controller))
 	w.lackedNoPermission()
-	w.applyChart(objects)
-	return &controller.Spec.Template.Spec
+	return w.applyChart(objects)
 }
 
 // configValues writes a values file that holds a configuration.
 func (w *world) configValues(configuration string) string {
 	w.Helper()
-	return w.file("values.yaml", "config:\n  "+strings.ReplaceAll(configuration, "\n", "\n  "))
+	return w.file("values.yaml", chart.Values(configuration))
 }
 
-// createChartNamespace makes the release's namespace, at the restricted Pod Security level.
 func (w *world) createChartNamespace() {
 	w.Helper()
-	w.must(client.IgnoreAlreadyExists(w.Client.Create(w.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: chart.Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
-	}})))
+	w.must(chart.CreateNamespace(w.ctx, w.Cluster))
 }
 
-// applyChart leaves out the Deployment and what serves only it, since its pods would take room on the test's nodes.
-func (w *world) applyChart(objects chart.Objects) {
+func (w *world) applyChart(objects chart.Objects) *corev1.PodSpec {
 	w.Helper()
-	w.createChartNamespace()
-	for _, object := range objects {
-		if kind := object.GetKind(); kind != "Deployment" && kind != "PodDisruptionBudget" && object.GetName() != "elbowroom-controller" {
-			w.must(w.Client.Apply(w.ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("chart")))
-		}
-	}
-	w.until("the CRD to be served", func() bool { return w.Client.List(w.ctx, &v1alpha1.RemediationList{}) == nil })
+	pod, err := objects.Apply(w.ctx, w.Cluster)
+	w.must(err)
+	return pod
 }
 
-// runContainer does a kubelet's work, which KWOK does not: it runs a pod's command as a local process.
+func (w *world) kubelet() chart.Kubelet {
+	return chart.Kubelet{Cluster: w.Cluster, Programs: programs, Env: w.env, Intercept: w.intercept}
+}
+
 func (w *world) runContainer(pod *corev1.PodSpec, more ...string) *lab.Process {
 	w.Helper()
-	container := pod.Containers[0]
-	args := slices.Clone(container.Args)
-	for _, mount := range container.VolumeMounts {
-		dir := w.mount(pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })])
-		for i := range args {
-			args[i] = strings.Replace(args[i], mount.MountPath, dir, 1)
-		}
-	}
-	kubeconfig, err := w.KubeconfigForServiceAccount(w.ctx, chart.Namespace, pod.ServiceAccountName)
-	w.must(err)
-	if w.intercept != nil {
-		w.must(w.Intercept(kubeconfig, w.intercept))
-	}
-	process, err := w.RunWithEnv(container.Name, filepath.Join(programs, container.Command[0]), w.env,
-		slices.Concat(args, []string{"--kubeconfig=" + kubeconfig}, more)...)
+	process, err := w.kubelet().Run(w.ctx, pod, more...)
 	w.must(err)
 	return process
-}
-
-// mount writes a ConfigMap or a Secret to a folder. Any other volume stays empty.
-func (w *world) mount(volume corev1.Volume) string {
-	w.Helper()
-	var configMap corev1.ConfigMap
-	var secret corev1.Secret
-	if volume.ConfigMap != nil {
-		w.must(w.Client.Get(w.ctx, client.ObjectKey{Namespace: chart.Namespace, Name: volume.ConfigMap.Name}, &configMap))
-	} else if volume.Secret != nil {
-		w.must(w.Client.Get(w.ctx, client.ObjectKey{Namespace: chart.Namespace, Name: volume.Secret.SecretName}, &secret))
-	}
-	dir := w.TempDir()
-	for name, content := range configMap.Data {
-		w.must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	}
-	for name, content := range secret.Data {
-		w.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
-	}
-	return dir
 }
 
 // runReplica runs one of the controller's pods on loopback as w.controller, and waits until it is ready.
 // The Service then leads to it. It gives the webhook's address.
 func (w *world) runReplica(pod *corev1.PodSpec) (webhook string) {
 	w.Helper()
-	for {
-		health := w.freeAddress()
-		webhook = w.freeAddress()
-		w.controller = w.runContainer(pod, "--metrics-bind-address="+w.freeAddress(), "--health-probe-bind-address="+health, "--webhook-bind-address="+webhook)
-		w.until("the controller to start", func() bool {
-			return w.controller.Exited() || strings.Contains(w.controller.Log(), "watching the cluster") &&
-				w.answers("http://"+health+pod.Containers[0].ReadinessProbe.HTTPGet.Path)
-		})
-		if !w.controller.Exited() {
-			break
-		}
-		// Another test may have taken a port first.
-		if !strings.Contains(w.controller.Log(), "address already in use") {
-			w.Fatal("the controller has exited")
-		}
-	}
-	if slices.ContainsFunc(pod.Containers[0].Ports, func(port corev1.ContainerPort) bool { return port.Name == "webhook" }) {
-		w.must(w.Route(w.ctx, chart.Namespace, chart.Release, 443, webhook))
+	replica, err := w.kubelet().RunReplica(w.ctx, pod)
+	w.must(err)
+	w.controller = replica.Process
+	w.until("the controller to start", func() bool { return replica.Exited() || replica.Ready(w.ctx) })
+	switch {
+	case replica.Exited() && strings.Contains(replica.Log(), "address already in use"):
+		// Another test has taken a port first.
+		return w.runReplica(pod)
+	case replica.Exited():
+		w.Fatal("the controller has exited")
+	case replica.Webhook != "":
+		w.must(replica.Route(w.ctx, w.Cluster))
 		w.until("the API server to reach the webhook", w.webhookAnswers)
 	}
-	return webhook
+	return replica.Webhook
 }
 
 func (w *world) freeAddress() string {
@@ -164,21 +114,11 @@ func (w *world) freeAddress() string {
 	return address
 }
 
-func (w *world) answers(url string) bool {
-	w.Helper()
-	request, err := http.NewRequestWithContext(w.ctx, http.MethodGet, url, http.NoBody)
-	w.must(err)
-	response, err := http.DefaultClient.Do(request)
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-}
-
-// webhookAnswers reports whether a dry run with a bad annotation draws the webhook's warning.
 func (w *world) webhookAnswers() bool {
 	w.Helper()
-	probe := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "probe", Annotations: map[string]string{v1alpha1.AnnotationRepair: "perhaps"}}}
-	result := w.Clientset.CoreV1().RESTClient().Post().Resource("namespaces").Param("dryRun", metav1.DryRunAll).Body(probe).Do(w.ctx)
-	w.must(result.Error())
-	return len(result.Warnings()) > 0
+	answers, err := chart.WebhookAnswers(w.ctx, w.Cluster)
+	w.must(err)
+	return answers
 }
 
 // file writes a file for a program to read.
