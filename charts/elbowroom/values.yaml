@@ -44,6 +44,9 @@ config:
     # How long a repair's first new pod must stay Ready before a pod is stopped for it. The default is settleTime.
     # canaryTime: 60s
 
+# Lets an upgrade to observe, or one that removes the cloud, go ahead though added capacity is still there.
+leaveCapacity: false
+
 image:
   # Required. No image is published: build one, and push it to your registry.
   repository: ""
@@ -107,6 +110,8 @@ slack:
   secretKey: url
 
 monitoring:
+  # The ServiceAccounts that may read the metrics, each as {namespace: ..., name: ...}.
+  readers: []
   serviceMonitor:
     enabled: false
     labels: {}

@@ -36,11 +36,12 @@ func run() error {
 	var logging zap.Options
 	configFile := flag.String("config", "", "The configuration file, YAML or JSON. Without one the defaults apply.")
 	showVersion := flag.Bool("version", false, "Print the version and exit.")
-	release := flag.String("uninstall", "", "Stop the controller's Deployment of this name in --namespace, remove its webhook, undo open repairs, and exit.")
+	release := flag.String("uninstall", "", "Delete the controller's Deployment of this name in --namespace, remove its webhook, undo open repairs, and exit.")
 	flag.BoolVar(&options.Local, "local", false, "Run outside the cluster: install the CRD, priority classes and webhook, and serve on free loopback ports.")
 	flag.StringVar(&options.Namespace, "namespace", "elbowroom-system", "The namespace of the lease and of placeholder pods.")
+	flag.StringVar(&options.GroupsConfigMap, "groups-configmap", "", "List the node groups that Elbowroom owns in this ConfigMap, which must exist in --namespace. --uninstall reads it.")
 	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "Act only while holding the lease. Needed with more than one replica.")
-	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve metrics, without --local.")
+	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve metrics, over HTTPS and to those who may get /metrics, without --local.")
 	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz, without --local.")
 	flag.StringVar(&options.Webhook.Address, "webhook-bind-address", ":9443", "Where to serve the webhook, without --local.")
 	flag.StringVar(&options.Webhook.CertSecret, "webhook-cert-secret", "", "Issue and rotate the webhook's certificate, and keep it in this Secret, which must exist in --namespace.")
@@ -70,7 +71,7 @@ func run() error {
 	cluster.UserAgent = "elbowroom/" + version.String()
 	ctx := signals.SetupSignalHandler()
 	if *release != "" {
-		return uninstall(ctx, cluster, client.ObjectKey{Namespace: options.Namespace, Name: *release})
+		return uninstall(ctx, cluster, client.ObjectKey{Namespace: options.Namespace, Name: *release}, options.GroupsConfigMap)
 	}
 	if options.Cloud, err = cloudFor(ctx, options.Configuration.Capacity); err != nil {
 		return fmt.Errorf("setting up the cloud: %w", err)

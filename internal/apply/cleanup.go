@@ -8,162 +8,239 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 const (
-	cleanupPoll     = 250 * time.Millisecond
-	cleanupPatience = 2 * time.Minute
+	cleanupPoll = 250 * time.Millisecond
+	// cleanupPatience is for all repairs together.
+	cleanupPatience = 90 * time.Second
 	cleanupPage     = 500
+	cleanupWriters  = 10
 )
 
-// Cleanup takes back everything that a controller which is gone has left open, and reports each thing.
-func Cleanup(ctx context.Context, c client.Client, report func(line string)) error {
-	w := New(c)
-	// A controller that comes back must not take up a repair that is half undone.
-	if err := w.cancelRemediations(ctx, report); err != nil {
-		return err
-	}
-	found, err := w.survey(ctx)
-	if err != nil {
-		return err
-	}
-	for _, id := range slices.Sorted(maps.Keys(found.repairs)) {
-		release := func(ctx context.Context) (bool, error) { return w.Release(ctx, id) }
-		if releaseErr := wait.PollUntilContextTimeout(ctx, cleanupPoll, cleanupPatience, true, release); releaseErr != nil {
-			err = errors.Join(err, fmt.Errorf("undoing repair %s: %w", id, releaseErr))
-			continue
-		}
-		for _, line := range found.repairs[id] {
-			report(line)
-		}
-	}
-	for _, pod := range found.costed {
-		err = errors.Join(err, w.ClearCost(ctx, pod), w.Pin(ctx, pod, ""))
-	}
-	if len(found.costed) > 0 && err == nil {
-		report(fmt.Sprintf("removed the deletion costs and pins of %s", words.Count(len(found.costed), "pod")))
-	}
-	return errors.Join(err, w.settleCapacity(ctx, report))
+// CleanupOptions vary a Cleanup.
+type CleanupOptions struct {
+	// DryRun only reports.
+	DryRun bool
+	// HandBackTime, unless it is zero, has the pods on the companions' nodes go to other pools, and is how long that may take.
+	HandBackTime time.Duration
+	// Groups are node groups that are known of, beside those that Remediations name.
+	Groups []string
 }
 
-// settleCapacity takes back what was added to NodePools and is unused, and lists the rest.
-func (w *Writer) settleCapacity(ctx context.Context, report func(string)) error {
-	var pools karpv1.NodePoolList
-	if err := w.client.List(ctx, &pools); err != nil && !meta.IsNoMatchError(err) {
-		return fmt.Errorf("listing NodePools: %w", err)
+// Cleanup takes back everything that a controller which is gone has left open. It reports each thing, and last what stays.
+func Cleanup(ctx context.Context, c client.Client, options CleanupOptions, report func(line string)) error {
+	job := &cleanup{Writer: New(c), CleanupOptions: options, report: report, repairs: map[marks.ID][]deed{}, left: map[string][]string{}}
+	// A controller that comes back must not take up a repair that is half undone.
+	if err := job.cancelRemediations(ctx); err != nil {
+		return err
 	}
-	for i := range pools.Items {
-		pool := &pools.Items[i]
-		claims, err := w.claimsOf(ctx, pool.Name)
-		for _, name := range karpenter.AddedTypes(pool) {
-			if karpenter.Uses(pool, name, claims) {
-				report(fmt.Sprintf("still in use: %s, which Elbowroom added to NodePool %s", name, pool.Name))
-			} else if err = errors.Join(err, w.RemoveType(ctx, pool.Name, name)); err == nil {
-				report(fmt.Sprintf("took the unused %s out of NodePool %s", name, pool.Name))
-			}
-		}
-		if karpenter.HasRaisedLimits(pool) && !karpenter.WithinOwnersLimits(pool) {
-			report("still in use: the raised limits of NodePool " + pool.Name)
-		} else if karpenter.HasRaisedLimits(pool) {
-			if err = errors.Join(err, w.RestoreLimits(ctx, pool.Name)); err == nil {
-				report("restored the limits of NodePool " + pool.Name)
-			}
-		}
-		if err != nil {
-			return err
+	// Pools come first, as they need no waiting: a cleanup that is cut short leaves none that launches.
+	err := job.settlePools(ctx)
+	if surveyErr := job.survey(ctx); surveyErr != nil {
+		err = errors.Join(err, surveyErr)
+	} else {
+		err = errors.Join(err, job.undoRepairs(ctx), job.unpin(ctx))
+	}
+	if err == nil && options.HandBackTime > 0 {
+		err = job.handBackAll(ctx)
+	}
+	job.listWhatStays()
+	return err
+}
+
+// cleanup is one run of Cleanup.
+type cleanup struct {
+	*Writer
+	CleanupOptions
+	report func(string)
+
+	// repairs holds, for each repair with marks, what its undo comes to.
+	repairs map[marks.ID][]deed
+	costed  []v1alpha1.Reference
+	// companions are those that have nodes, and left says by NodePool what is in use.
+	companions []string
+	left       map[string][]string
+}
+
+func (c *cleanup) listWhatStays() {
+	for _, pool := range slices.Sorted(maps.Keys(c.left)) {
+		for _, what := range c.left[pool] {
+			c.report("still in use: " + what)
 		}
 	}
+	// Only the cloud knows which groups are left, and this program does not speak to it.
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(c.Groups))) {
+		c.report(fmt.Sprintf("may still exist: node group %s, which Elbowroom created; its owner tag finds all such groups", name))
+	}
+}
+
+// deed is a change in words: a verb in two forms, and the rest of the line.
+type deed struct{ verb, past, what string }
+
+func (c *cleanup) tell(d deed) {
+	if c.DryRun {
+		c.report("would " + d.verb + " " + d.what)
+	} else {
+		c.report(d.past + " " + d.what)
+	}
+}
+
+// do makes a change, unless this is a dry run, and tells of it.
+func (c *cleanup) do(d deed, change func() error) error {
+	if !c.DryRun {
+		if err := change(); err != nil {
+			return fmt.Errorf("could not %s %s: %w", d.verb, d.what, err)
+		}
+	}
+	c.tell(d)
 	return nil
 }
 
-func (w *Writer) cancelRemediations(ctx context.Context, report func(string)) error {
+func (c *cleanup) cancelRemediations(ctx context.Context) error {
 	var list v1alpha1.RemediationList
-	if err := w.client.List(ctx, &list); meta.IsNoMatchError(err) || client.IgnoreNotFound(err) == nil && len(list.Items) == 0 {
-		return nil
-	} else if err != nil {
+	if err := c.client.List(ctx, &list); !meta.IsNoMatchError(err) && client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("listing Remediations: %w", err)
 	}
 	for i := range list.Items {
 		remediation := &list.Items[i]
-		// Only the cloud knows which groups are left, and this program does not speak to it.
 		for _, step := range remediation.Status.Steps {
 			if step.Action == v1alpha1.ActionAddNodeGroup && step.Replacement != nil {
-				report(fmt.Sprintf("may still exist: node group %s, which Elbowroom created; its owner tag finds all such groups", step.Replacement.Name))
+				c.Groups = append(c.Groups, step.Replacement.Name)
 			}
 		}
 		if remediation.Status.Phase.Finished() {
 			continue
 		}
 		Finish(remediation, v1alpha1.PhaseCancelled, "undone by elbowroom cleanup", time.Now())
-		if err := w.client.Status().Update(ctx, remediation); err != nil {
-			return fmt.Errorf("closing Remediation %s/%s: %w", remediation.Namespace, remediation.Name, err)
+		closing := deed{"close", "closed", "Remediation " + client.ObjectKeyFromObject(remediation).String()}
+		if err := c.do(closing, func() error { return c.client.Status().Update(ctx, remediation) }); err != nil {
+			return err
 		}
-		report(fmt.Sprintf("closed Remediation %s/%s", remediation.Namespace, remediation.Name))
 	}
 	return nil
 }
 
-// leftovers is what a survey of the cluster found.
-type leftovers struct {
-	// repairs holds, for each repair with marks, what to say once they are gone.
-	repairs map[marks.ID][]string
-	costed  []v1alpha1.Reference
+// undoRepairs takes all in turn, over and over, so that one which is stuck keeps no other waiting.
+func (c *cleanup) undoRepairs(ctx context.Context) error {
+	open, failures := slices.Sorted(maps.Keys(c.repairs)), map[marks.ID]error{}
+	waitErr := wait.PollUntilContextTimeout(ctx, cleanupPoll, cleanupPatience, true, func(ctx context.Context) (bool, error) {
+		open = slices.DeleteFunc(open, func(id marks.ID) bool {
+			if !c.DryRun {
+				if done, err := c.Release(ctx, id); err != nil {
+					failures[id] = err
+					return true
+				} else if !done {
+					return false
+				}
+			}
+			for _, d := range c.repairs[id] {
+				c.tell(d)
+			}
+			return true
+		})
+		return len(open) == 0, nil
+	})
+	for _, id := range open {
+		failures[id] = waitErr
+	}
+	var err error
+	for _, id := range slices.Sorted(maps.Keys(failures)) {
+		first := c.repairs[id][0]
+		err = errors.Join(err, fmt.Errorf("undoing repair %s, to %s %s: %w", id, first.verb, first.what, failures[id]))
+	}
+	return err
 }
 
-func (w *Writer) survey(ctx context.Context) (*leftovers, error) {
-	found := &leftovers{repairs: map[marks.ID][]string{}}
+func (c *cleanup) unpin(ctx context.Context) error {
+	if len(c.costed) == 0 {
+		return nil
+	}
+	return c.do(deed{"remove", "removed", "the deletion costs and pins of " + words.Count(len(c.costed), "pod")}, func() error {
+		var writers errgroup.Group
+		writers.SetLimit(cleanupWriters)
+		for _, pod := range c.costed {
+			writers.Go(func() error { return errors.Join(c.ClearCost(ctx, pod), c.Pin(ctx, pod, "")) })
+		}
+		return writers.Wait()
+	})
+}
+
+// survey finds the marks on nodes and pods.
+func (c *cleanup) survey(ctx context.Context) error {
 	var nodes corev1.NodeList
-	if err := w.client.List(ctx, &nodes, client.HasLabels{marks.HeldBy}); err != nil {
-		return nil, fmt.Errorf("listing nodes: %w", err)
+	if err := c.client.List(ctx, &nodes, client.HasLabels{marks.HeldBy}); err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
 	}
 	for i := range nodes.Items {
 		id := marks.ID(nodes.Items[i].Labels[marks.HeldBy])
-		what := "lifted the hold on node "
-		if nodes.Items[i].Annotations[marks.Cordoned] != "" {
-			what = "uncordoned node "
-		}
-		found.repairs[id] = append(found.repairs[id], what+nodes.Items[i].Name)
+		c.repairs[id] = append(c.repairs[id], undoOnNode(&nodes.Items[i]))
 	}
 	for next := ""; ; {
 		var pods corev1.PodList
-		if err := w.client.List(ctx, &pods, client.Limit(cleanupPage), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("listing pods: %w", err)
+		if err := c.client.List(ctx, &pods, client.Limit(cleanupPage), client.Continue(next)); err != nil {
+			return fmt.Errorf("listing pods: %w", err)
 		}
 		for i := range pods.Items {
-			found.notePod(&pods.Items[i])
+			c.notePod(ctx, &pods.Items[i])
 		}
 		if next = pods.Continue; next == "" {
-			return found, nil
+			return nil
 		}
 	}
 }
 
-func (l *leftovers) notePod(pod *corev1.Pod) {
+func undoOnNode(node *corev1.Node) deed {
+	switch {
+	case slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == marks.Reserved }):
+		return deed{"remove", "removed", "the taint that reserves node " + node.Name}
+	case node.Annotations[marks.Cordoned] != "":
+		return deed{"uncordon", "uncordoned", "node " + node.Name}
+	default:
+		return deed{"lift", "lifted", "the hold on node " + node.Name}
+	}
+}
+
+func (c *cleanup) notePod(ctx context.Context, pod *corev1.Pod) {
 	if pod.DeletionTimestamp != nil {
 		return
 	}
-	what := "lifted the hold on pod %s/%s"
-	switch {
-	case pod.Annotations[marks.DetachedHash] != "":
-		what = "gave pod %s/%s back to its ReplicaSet"
-	case pod.Labels[marks.PlaceholderFor] != "":
-		what = "deleted the placeholder %s/%s"
-	}
 	for _, id := range slices.Compact(marks.On(pod)) {
-		l.repairs[id] = append(l.repairs[id], fmt.Sprintf(what, pod.Namespace, pod.Name))
+		c.repairs[id] = append(c.repairs[id], c.undoOnPod(ctx, pod))
 	}
 	if pod.Annotations[marks.CostSet] != "" || pod.Annotations[marks.Pinned] != "" {
-		l.costed = append(l.costed, snapshot.PodRef(pod))
+		c.costed = append(c.costed, snapshot.PodRef(pod))
 	}
+}
+
+func (c *cleanup) undoOnPod(ctx context.Context, pod *corev1.Pod) deed {
+	name := client.ObjectKeyFromObject(pod).String()
+	switch {
+	case pod.Labels[marks.PlaceholderFor] != "":
+		return deed{"delete", "deleted", "the placeholder " + name}
+	case !marks.IsDetached(pod):
+		return deed{"lift", "lifted", "the hold on pod " + name}
+	case c.lostItsReplicaSet(ctx, pod):
+		return deed{"evict", "evicted", "pod " + name + ", whose ReplicaSet is gone"}
+	default:
+		return deed{"give", "gave", "pod " + name + " back to its ReplicaSet"}
+	}
+}
+
+// lostItsReplicaSet only chooses words. Another error is for the undo to meet.
+func (c *cleanup) lostItsReplicaSet(ctx context.Context, pod *corev1.Pod) bool {
+	set := snapshot.ReplicaSetReference(pod)
+	return set == nil || apierrors.IsNotFound(c.client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: set.Name}, &appsv1.ReplicaSet{}))
 }

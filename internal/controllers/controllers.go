@@ -3,6 +3,7 @@ package controllers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -46,6 +48,8 @@ type Options struct {
 	Configuration v1alpha1.Configuration
 	// Cloud is nil where none is configured.
 	Cloud cloud.Provider
+	// GroupsConfigMap, if set, is kept filled with the names of the node groups that Elbowroom owns.
+	GroupsConfigMap string
 	// Slack is nil where none is configured.
 	Slack *slack.Notifier
 	// Local runs outside the cluster, on free loopback ports, and installs what is needed.
@@ -69,6 +73,9 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	live, err := client.New(cluster, client.Options{Scheme: scheme})
 	if err != nil {
 		return err
+	}
+	if options.Cloud != nil && options.GroupsConfigMap != "" {
+		options.Cloud = install.RecordGroups(options.Cloud, live, client.ObjectKey{Namespace: options.Namespace, Name: options.GroupsConfigMap})
 	}
 	acts := options.Configuration.Mode != v1alpha1.ModeObserve
 	var serving webhook.Options
@@ -94,7 +101,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	mgr, err := manager.New(cluster, manager.Options{
 		Scheme:                 scheme,
 		Cache:                  view.CacheOptions(),
-		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
+		Metrics:                options.metricsServer(),
 		HealthProbeBindAddress: options.HealthAddress,
 		WebhookServer:          webhook.NewServer(serving),
 		// A lease is a write, and observe mode makes none but events.
@@ -128,6 +135,17 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	}
 	log.FromContext(ctx).Info("starting", "mode", options.Configuration.Mode, "metrics", options.MetricsAddress, "health", options.HealthAddress)
 	return mgr.Start(ctx)
+}
+
+// metricsServer serves only those whom the API server lets read /metrics, since the series name workloads. A local run is on loopback.
+func (o Options) metricsServer() metricsserver.Options {
+	if o.Local {
+		return metricsserver.Options{BindAddress: o.MetricsAddress}
+	}
+	return metricsserver.Options{
+		BindAddress: o.MetricsAddress, SecureServing: true, TLSOpts: []func(*tls.Config){withoutHTTP2},
+		FilterProvider: filters.WithAuthenticationAndAuthorization,
+	}
 }
 
 func register(ctx context.Context, mgr manager.Manager, live client.Client, recorder *events.Recorder, options Options) error {
@@ -181,8 +199,12 @@ func newRecorder(cluster *rest.Config, scheme *runtime.Scheme, notifiers []event
 	if err != nil {
 		return nil, nil, err
 	}
-	// The defaults would drop the outcome of a long repair.
-	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.1}))
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(eventCorrelation()))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.CoreV1().Events("")})
 	return events.New(broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "elbowroom"}), notifiers...), broadcaster.Shutdown, nil
+}
+
+// eventCorrelation lets a long repair be told in full. The defaults would fold its steps into one event from the tenth on, and drop its outcome.
+func eventCorrelation() record.CorrelatorOptions {
+	return record.CorrelatorOptions{BurstSize: 100, QPS: 0.1, MaxEvents: 1000}
 }

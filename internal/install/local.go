@@ -72,10 +72,13 @@ func PrepareLocal() (*Local, error) {
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
-// Install creates or updates the CRD, the namespace, the priority classes and the webhook's registration.
+// Install creates or updates the CRD, the namespace, the priority classes with their guard, and the webhook's registration.
 func (l *Local) Install(ctx context.Context, c client.Client, namespace string) error {
 	if err := installCRD(ctx, c); err != nil {
 		return fmt.Errorf("installing the Remediation resource: %w", err)
+	}
+	if err := installPriorityGuard(ctx, c); err != nil {
+		return fmt.Errorf("installing the guard of the PriorityClasses: %w", err)
 	}
 	objects := []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}}
 	for _, class := range PriorityClasses() {

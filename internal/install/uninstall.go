@@ -3,34 +3,34 @@ package install
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
 const (
+	// UninstallTime is the most that Uninstall takes. It has to say why it failed before its Job is ended.
+	UninstallTime = 3 * time.Minute
+
 	stopPoll     = 500 * time.Millisecond
-	stopPatience = 2 * time.Minute
+	stopPatience = time.Minute
 )
 
-// Uninstall readies a cluster for the removal of the chart, and reports each thing that it does and the capacity that stays.
-// The controller's Deployment and the webhook's registration both have the release's name. It can be run again.
-func Uninstall(ctx context.Context, c client.Client, release client.ObjectKey, report func(line string)) error {
+// Uninstall readies a cluster for the removal of the chart, or of its rights, and reports each thing that it does and the capacity
+// that stays. The controller's Deployment and the webhook's registration both have the release's name. It can be run again.
+func Uninstall(ctx context.Context, c client.Client, release client.ObjectKey, groupsConfigMap string, report func(line string)) error {
+	ctx, cancel := context.WithTimeout(ctx, UninstallTime)
+	defer cancel()
 	// A controller that still ran would open repairs as fast as they are closed.
 	if err := stopController(ctx, c, release); err != nil {
-		return fmt.Errorf("stopping Deployment %s: %w", release, err)
+		return fmt.Errorf("waiting for Deployment %s and its pods to go: %w", release, err)
 	}
 	report("stopped the controller")
 	// Helm would remove the PriorityClasses first, and a pod that is granted one which has gone is refused.
@@ -39,33 +39,22 @@ func Uninstall(ctx context.Context, c client.Client, release client.ObjectKey, r
 		return fmt.Errorf("removing the webhook: %w", err)
 	}
 	report("removed the webhook")
-	if err := apply.Cleanup(ctx, c, report); err != nil {
-		return err
+	groups, err := recordedGroups(ctx, c, client.ObjectKey{Namespace: release.Namespace, Name: groupsConfigMap})
+	if err != nil {
+		return fmt.Errorf("reading the list of node groups: %w", err)
 	}
-	report("nothing is left to undo")
-	return nil
+	return apply.Cleanup(ctx, c, apply.CleanupOptions{Groups: groups}, report)
 }
 
-// stopController scales the Deployment to zero, and waits for its pods to end.
+// stopController deletes the Deployment, which goes after its pods. Scaling it would take
+// spec.replicas from Helm, whose next upgrade would then fail with a conflict.
 func stopController(ctx context.Context, c client.Client, key client.ObjectKey) error {
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-	var scale autoscalingv1.Scale
-	toZero := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))
-	if err := c.SubResource("scale").Patch(ctx, deployment, toZero, client.WithSubResourceBody(&scale)); err != nil {
+	if err := c.Delete(ctx, deployment, client.PropagationPolicy(metav1.DeletePropagationForeground)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	selector, err := labels.Parse(scale.Status.Selector)
-	if err != nil {
-		return err
-	}
-	var pods corev1.PodList
-	err = wait.PollUntilContextTimeout(ctx, stopPoll, stopPatience, true, func(ctx context.Context) (bool, error) {
-		err := c.List(ctx, &pods, client.InNamespace(key.Namespace), client.MatchingLabelsSelector{Selector: selector})
-		pods.Items = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return snapshot.IsFinished(&pod) })
-		return len(pods.Items) == 0, err
+	return wait.PollUntilContextTimeout(ctx, stopPoll, stopPatience, true, func(ctx context.Context) (bool, error) {
+		err := c.Get(ctx, key, deployment)
+		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	})
-	if err != nil && len(pods.Items) > 0 {
-		return fmt.Errorf("waiting for pod %s to end: %w", pods.Items[0].Name, err)
-	}
-	return err
 }

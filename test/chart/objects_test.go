@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -50,6 +51,11 @@ func TestTheChartInstallsWhatALocalRunDoes(t *testing.T) {
 		equal(t, want.Name, got, want)
 	}
 
+	guard, err := install.PriorityGuard()
+	must(t, err)
+	equal(t, "the classes' guard; copy charts/elbowroom/policies/*.yaml to internal/install",
+		get[admissionregistrationv1.ValidatingAdmissionPolicy](t, objects, "ValidatingAdmissionPolicy", chart.Release+"-daemonset-priority").Spec, guard)
+
 	at := func(path string) admissionregistrationv1.WebhookClientConfig {
 		return admissionregistrationv1.WebhookClientConfig{Service: &admissionregistrationv1.ServiceReference{
 			Namespace: chart.Namespace, Name: chart.Release, Port: new(int32(443)), Path: &path,
@@ -73,6 +79,14 @@ func TestObserveRunsOneReplicaWithNoWebhookOrHook(t *testing.T) {
 		if slices.Contains([]string{webhookKind, "Secret", "Certificate", "Job", "PodDisruptionBudget", "Role"}, object.GetKind()) {
 			t.Errorf("observe has the %s %s", object.GetKind(), object.GetName())
 		}
+	}
+}
+
+func TestTheHookEndsBeforeItsJobAndThatBeforeHelmGivesUp(t *testing.T) {
+	const helmWaits, podStops = 5 * time.Minute, corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	deadline := time.Duration(*get[batchv1.Job](t, render(t, ""), "Job", hookName).Spec.ActiveDeadlineSeconds) * time.Second
+	if deadline <= install.UninstallTime || deadline+podStops >= helmWaits {
+		t.Errorf("the program may take %s, its Job %s, and Helm waits for %s", install.UninstallTime, deadline, helmWaits)
 	}
 }
 

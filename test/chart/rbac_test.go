@@ -43,37 +43,38 @@ func grants(t *testing.T, objects chart.Objects, name string) []string {
 func sorted(lists ...[]string) []string { return slices.Sorted(slices.Values(slices.Concat(lists...))) }
 
 func TestPermissionsGrowWithWhatIsEnabled(t *testing.T) {
-	observes := []string{"create events", "patch events", "list configmaps=cluster-autoscaler-status", "watch configmaps=cluster-autoscaler-status"}
+	observes := []string{
+		"create events", "patch events", "list configmaps=cluster-autoscaler-status", "watch configmaps=cluster-autoscaler-status",
+		"create tokenreviews", "create subjectaccessreviews",
+	}
 	acts := sorted(observes, []string{
 		"create remediations", "delete remediations", "update remediations/status", "patch remediations/status",
-		"patch pods", "delete pods", "create pods/eviction", "patch nodes", "patch mutatingwebhookconfigurations=elbowroom",
+		"patch pods", "delete pods", "create pods/eviction", "patch nodes", "patch nodepools", "delete nodepools",
+		"patch mutatingwebhookconfigurations=elbowroom",
 		"create pods here", "create leases here", "update leases=elbowroom here",
 	})
 	issues := sorted(acts, []string{
 		"get secrets=elbowroom-webhook here", "update secrets=elbowroom-webhook here",
 	})
-	editsPools := sorted(issues, []string{"patch nodepools"})
 	for values, want := range map[string][]string{
 		"config: {mode: observe, capacity: {instanceTypes: [m5.large], limitRaisePercent: 10}}": sorted(observes),
 		"webhook: {certManager: {enabled: true}}":                                               acts,
 		"config: {mode: annotated}":                                                             issues,
 		"{config: {mode: all}, slack: {secretName: slack}}":                                     issues,
-		"config: {capacity: {limitRaisePercent: 10}}":                                           editsPools,
-		"config: {capacity: {instanceTypes: [m5.large], maxAddedPools: 0}}":                     editsPools,
-		"config: {capacity: {instanceTypes: [m5.large]}}":                                       sorted(editsPools, []string{"create nodepools", "delete nodepools"}),
+		"config: {capacity: {limitRaisePercent: 10}}":                                           issues,
+		"config: {capacity: {instanceTypes: [m5.large], maxAddedPools: 0}}":                     issues,
+		"config: {capacity: {instanceTypes: [m5.large]}}":                                       sorted(issues, []string{"create nodepools"}),
+		"config: {capacity: {aws: {region: r, cluster: c}}}":                                    sorted(issues, []string{"patch configmaps=elbowroom-groups here"}),
 	} {
 		equal(t, values, grants(t, render(t, values), chart.Release), want)
 	}
 }
 
 func TestTheHookMayOnlyTakeBack(t *testing.T) {
-	undoes := sorted([]string{
-		"patch deployments/scale=elbowroom here", "delete mutatingwebhookconfigurations=elbowroom",
-		"update remediations/status", "patch pods", "delete pods", "patch nodes",
-	})
-	equal(t, "by default", grants(t, render(t, ""), hookName), undoes)
-	equal(t, "with instance types", grants(t, render(t, "config: {capacity: {instanceTypes: [m5.large]}}"), hookName),
-		sorted(undoes, []string{"patch nodepools", "delete nodepools"}))
+	equal(t, "whatever the settings", grants(t, render(t, ""), hookName), sorted([]string{
+		"delete deployments=elbowroom here", "get configmaps=elbowroom-groups here", "delete mutatingwebhookconfigurations=elbowroom",
+		"update remediations/status", "patch pods", "delete pods", "create pods/eviction", "patch nodes", "patch nodepools", "delete nodepools",
+	}))
 }
 
 func TestOnlyAReadingRoleIsAggregated(t *testing.T) {

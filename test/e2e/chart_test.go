@@ -13,7 +13,6 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,9 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/fixture"
-	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/test/chart"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
@@ -37,10 +35,10 @@ func inRelease(suffix string) metav1.ObjectMeta {
 }
 
 // helm installs or upgrades the release, waits for its pods, and gives their spec.
-func (w *world) helm(command, configuration string) *corev1.PodSpec {
+func (w *world) helm(command, configuration string, flags ...string) *corev1.PodSpec {
 	w.Helper()
 	w.createChartNamespace()
-	_, err := w.Helm(w.ctx, chart.Args(command, "--wait", "--values", w.configValues(configuration+"settleTime: 1s\n"))...)
+	_, err := w.Helm(w.ctx, append(chart.Args(command, "--wait", "--values", w.configValues(configuration+"settleTime: 1s\n")), flags...)...)
 	w.must(err)
 	controller := &appsv1.Deployment{ObjectMeta: inRelease("")}
 	w.must(w.Client.Get(w.ctx, client.ObjectKeyFromObject(controller), controller))
@@ -48,42 +46,11 @@ func (w *world) helm(command, configuration string) *corev1.PodSpec {
 	return &controller.Spec.Template.Spec
 }
 
-// uninstall runs helm uninstall and its hook, whose log it gives. It calls meanwhile once the hook has started.
-func (w *world) uninstall(meanwhile func(hook *lab.Process)) string {
-	w.Helper()
-	ended := make(chan error, 1)
-	go func() {
-		_, err := w.Helm(w.ctx, "uninstall", chart.Release, "--namespace", chart.Namespace)
-		ended <- err
-	}()
-	var pods corev1.PodList
-	w.until("the hook's pod to run", func() bool {
-		if len(ended) > 0 {
-			w.Fatalf("the uninstall ended without its hook: %v", <-ended)
-		}
-		w.must(w.Client.List(w.ctx, &pods, client.MatchingLabels{batchv1.JobNameLabel: chart.Release + "-uninstall"}))
-		return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return lab.PodReady(&pod) })
-	})
-	pod := &pods.Items[0]
-	hook := w.runContainer(&pod.Spec)
-	meanwhile(hook)
-	w.until("the hook to end", hook.Exited)
-	if err := hook.Stop(); err != nil {
-		w.Fatalf("%v:\n%s", err, hook.Log())
-	}
-	// This is the moment at which Helm begins to delete.
-	if left := w.kubectl("get", "mutatingwebhookconfigurations,priorityclasses", "-o", "name"); strings.Contains(left, "webhook") || !strings.Contains(left, "elbowroom-daemonset") {
-		w.Errorf("after the hook the webhook must be gone, and the classes still there:\n%s", left)
-	}
-	w.kubectl("-n", pod.Namespace, "patch", "pod", pod.Name, "--subresource=status", "-p", `{"status": {"phase": "Succeeded"}}`)
-	w.must(<-ended)
-	return hook.Log()
-}
-
 // releaseIsGone demands that nothing of the chart is left but the CRD and the hook's Job.
 func (w *world) releaseIsGone() {
 	w.Helper()
 	const kinds = "crds,clusterroles,clusterrolebindings,priorityclasses,mutatingwebhookconfigurations," +
+		"validatingadmissionpolicies,validatingadmissionpolicybindings," +
 		"deployments,services,secrets,configmaps,serviceaccounts,roles,rolebindings,poddisruptionbudgets"
 	left := strings.TrimSpace(w.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/instance="+chart.Release, "-o", "name"))
 	if left != "customresourcedefinition.apiextensions.k8s.io/remediations.elbowroom.dev" {
@@ -104,7 +71,8 @@ func TestHelmInstallsAndUninstallsInEachMode(t *testing.T) {
 	w := newWorld(t, lab.Options{PodStartDelay: 200 * time.Millisecond, PodStopDelay: 200 * time.Millisecond})
 	w.addNodes("worker-1", "worker-2")
 	for _, mode := range []string{"observe", "annotated", "all"} {
-		w.runReplica(w.helm("install", "mode: "+mode+"\n"))
+		w.runReplica(w.helm("install", "mode: "+mode+"\n", "--set", metricsReader))
+		w.servesMetricsOnlyToItsReader()
 		acts := mode != "observe"
 		if w.webhookAnswers() != acts || w.may(controllerUser, "patch", "", "pods") != acts || w.may(controllerUser, "patch", "", "nodes") != acts {
 			t.Errorf("%s: having a webhook, and the right to change pods and nodes, should all be %t", mode, acts)
@@ -115,14 +83,30 @@ func TestHelmInstallsAndUninstallsInEachMode(t *testing.T) {
 		w.lackedNoPermission()
 		w.must(w.controller.Stop())
 		if acts {
-			w.uninstall(func(*lab.Process) {})
+			w.helmWithHook(func(*lab.Process) {}, "uninstall", chart.Release)
 			w.kubectl("-n", chart.Namespace, "delete", "jobs", "--all", "--cascade=foreground")
 		} else {
+			w.wroteOnlyEvents(false)
 			_, err := w.Helm(w.ctx, "uninstall", chart.Release, "--namespace", chart.Namespace)
 			w.must(err)
+			writes, err := w.Writes("admin")
+			w.must(err)
+			if i := slices.IndexFunc(writes, func(write lab.Write) bool { return strings.HasSuffix(write.Name, "-observe") }); i >= 0 {
+				t.Errorf("a release that only ever observed had a hook: %s", writes[i])
+			}
 		}
 		w.releaseIsGone()
 	}
+
+	// Helm leaves the hook's account when it is interrupted, and its older versions do after a failure.
+	w.helm("install", modeAll)
+	helm, _ := w.startHelm("uninstall", chart.Release)
+	helm.Kill()
+	hookMayDelete := func() bool { return w.may(controllerUser+"-uninstall", "delete", "", "pods") }
+	w.until("the hook to have its rights", hookMayDelete)
+	_, err := w.Helm(w.ctx, "uninstall", chart.Release, "--namespace", chart.Namespace, "--no-hooks")
+	w.must(err)
+	w.within(time.Minute, "the hook's account to lose its rights", func() bool { return !hookMayDelete() })
 }
 
 func TestHelmUpgradesFromObservingToRepairingAndBack(t *testing.T) {
@@ -148,71 +132,18 @@ func TestHelmUpgradesFromObservingToRepairingAndBack(t *testing.T) {
 	w.runReplica(pod)
 	w.ends("web", v1alpha1.PhaseSucceeded)
 
-	w.runReplica(upgrade("mode: observe\n"))
-	if w.may(controllerUser, "patch", "", "pods") || w.kubectl("get", "mutatingwebhookconfigurations", "-o", "name") != "" {
-		t.Error("going back to observe left the webhook, or the right to change pods")
+	costs := func() string {
+		return w.kubectl("get", "pods", "-o", `jsonpath={.items[*].metadata.annotations.elbowroom\.dev/deletion-cost}`)
+	}
+	w.until("deletion costs", func() bool { return costs() != "" })
+	w.must(w.controller.Stop())
+	w.helmWithHook(func(*lab.Process) {}, "rollback", chart.Release, "1", "--wait")
+	if w.onlyObserves(); costs() != "" {
+		t.Errorf("a rollback to observe left the deletion costs %s", costs())
 	}
 	w.expect("Remediations", len(w.remediations()), 1)
 	w.kubectl("create", "rolebinding", "viewer", "--clusterrole=view", "--user=viewer")
 	w.until("a viewer to see Remediations", func() bool { return w.may("viewer", "list", "elbowroom.dev", "remediations") })
-}
-
-func TestUninstallUndoesAnOpenMoveAndListsCapacityInUse(t *testing.T) {
-	w := newWorld(t, lab.Options{Karpenter: true})
-	w.addNodes("worker-1")
-	pod := w.helm("install", modeAll+"capacity: {instanceTypes: [c5.large, r5.large]}\n")
-	m := &midMove{world: w, deployment: deployment("web", 2, fixture.PreferApart(hostname))}
-	w.create(m.deployment)
-	m.web = w.ready("web", 2)
-
-	// Of two types that were added to a pool, one gets a node.
-	team := map[string]string{"team": "batch", corev1.LabelInstanceTypeStable: "c5.large"}
-	w.must(w.AddNodePool(w.ctx, lab.NodePool{Name: "batch", InstanceTypes: []string{"m5.large"}, Labels: map[string]string{"team": "batch"}}))
-	w.must(apply.New(w.Client).AddTypes(w.ctx, "batch", []string{"c5.large", "r5.large"}))
-	batch := deployment("batch", 1)
-	batch.Spec.Template.Spec.NodeSelector = team
-	w.create(batch)
-	w.ready("batch", 1)
-	w.cordon(w.podsOf("batch")[0].Spec.NodeName)
-
-	w.addNodes("worker-2")
-	w.must(w.SetNeverReady(w.ctx, "worker-2", true))
-	w.runReplica(pod)
-	w.until("the replacement to run", func() bool {
-		for _, pod := range w.podsOf("web") {
-			if marks.IsDetached(&pod) {
-				m.old = pod
-			} else if pod.Spec.NodeName == "worker-2" && pod.Status.Phase == corev1.PodRunning {
-				m.replacement = pod
-			}
-		}
-		return m.old.Name != "" && m.replacement.Name != ""
-	})
-	// The hook's pod must not land where nothing becomes Ready.
-	w.kubectl("taint", "node", "worker-2", "full=true:NoSchedule")
-
-	// A finalizer keeps one of the controller's pods for as long as the process that stands for it.
-	var replicas corev1.PodList
-	w.must(w.Client.List(w.ctx, &replicas, client.InNamespace(chart.Namespace)))
-	slow := &replicas.Items[0]
-	w.update(slow, func() { slow.Finalizers = []string{"test.elbowroom.dev/stopping"} })
-	log := w.uninstall(func(hook *lab.Process) {
-		time.Sleep(quiet)
-		if hook.Exited() || w.remediations()[0].Status.Phase.Finished() {
-			t.Errorf("the repair was closed while the controller ran:\n%s", hook.Log())
-		}
-		w.must(w.controller.Stop())
-		w.update(slow, func() { slow.Finalizers = nil })
-	})
-
-	for _, want := range []string{m.old.Name + " back to its ReplicaSet", "still in use: c5.large", "took the unused r5.large out"} {
-		if !strings.Contains(log, want) {
-			t.Errorf("the hook's log lacks %q:\n%s", want, log)
-		}
-	}
-	m.isUndone()
-	w.ends("web", v1alpha1.PhaseCancelled)
-	w.releaseIsGone()
 }
 
 func (w *world) registration() *admissionregistrationv1.MutatingWebhookConfiguration {
@@ -303,6 +234,7 @@ func TestLocalNeedsNoChart(t *testing.T) {
 	w.must(err)
 
 	w.until("the API server to reach the webhook", w.webhookAnswers)
+	w.guardsClass(policy.PreemptingDaemonSetClass)
 	w.ends("web", v1alpha1.PhaseSucceeded)
 	w.stands("web", hostname, 1, 1)
 	w.must(w.controller.Stop())

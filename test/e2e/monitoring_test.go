@@ -94,20 +94,22 @@ func (w *world) startPrometheus(binary string) prometheus {
 	rules, err := os.ReadFile("../../charts/elbowroom/files/alerts.yaml")
 	w.must(err)
 	hurried := strings.ReplaceAll(regexp.MustCompile(`for: \d+m`).ReplaceAllString(string(rules), "for: 2s"), "[3m]", "[5s]")
-	target := regexp.MustCompile(`"metrics": ?"(127\.0\.0\.1:\d+)"`).FindStringSubmatch(w.controller.Log())
-	if target == nil {
-		w.Fatal("the controller has not logged a metrics address on loopback")
-	}
+	token := w.file("token", w.tokenOf("prometheus"))
+	w.kubectl("create", "clusterrolebinding", "prometheus", "--clusterrole=elbowroom-metrics-reader", "--serviceaccount=default:prometheus")
 	configuration := fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]
 scrape_configs:
 - job_name: elbowroom
+  # As the ServiceMonitor has it.
+  scheme: https
+  authorization: {credentials_file: %q}
+  tls_config: {insecure_skip_verify: true}
   static_configs:
   - targets: [%q]
     # As the Prometheus Operator would add.
     labels: {namespace: elbowroom-system, pod: elbowroom-0}
-`, w.file("alerts.yaml", hurried), target[1])
+`, w.file("alerts.yaml", hurried), token, w.metricsAddress())
 	server, err := w.Cluster.Run("prometheus", binary, "--web.listen-address=127.0.0.1:0",
 		"--config.file="+w.file("prometheus.yaml", configuration), "--storage.tsdb.path=prometheus-data")
 	w.must(err)

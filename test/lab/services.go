@@ -48,6 +48,10 @@ func (c *Cluster) Route(ctx context.Context, namespace, name string, port int, a
 	if err != nil {
 		return fmt.Errorf("routing Service %s/%s: %w", namespace, name, err)
 	}
+	return c.route(net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(port)), address)
+}
+
+func (c *Cluster) route(from, to string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.routes == nil {
@@ -57,7 +61,7 @@ func (c *Cluster) Route(ctx context.Context, namespace, name string, port int, a
 		}
 		c.routes = map[string]string{}
 	}
-	c.routes[net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(port))] = address
+	c.routes[from] = to
 	return nil
 }
 

@@ -49,7 +49,7 @@ func TestTheServiceMonitorSelectsTheServicesMetricsPort(t *testing.T) {
 		Metadata metav1.ObjectMeta
 		Spec     struct {
 			Selector  metav1.LabelSelector
-			Endpoints []struct{ Port string }
+			Endpoints []struct{ Port, Scheme, BearerTokenFile string }
 		}
 	}](t, render(t, "monitoring/servicemonitor.yaml"))
 	output := render(t, "service.yaml")
@@ -58,6 +58,9 @@ func TestTheServiceMonitorSelectsTheServicesMetricsPort(t *testing.T) {
 		if service.Metadata.Labels[key] != value {
 			t.Errorf("the Service lacks the label %s=%s", key, value)
 		}
+	}
+	if endpoint := monitor.Spec.Endpoints[0]; endpoint.Scheme != "https" || endpoint.BearerTokenFile == "" {
+		t.Errorf("the controller would refuse a scrape of %+v", endpoint)
 	}
 	if !strings.Contains(output, "name: "+monitor.Spec.Endpoints[0].Port) || monitor.Metadata.Labels["release"] != "stack" {
 		t.Errorf("got %+v for the Service\n%s", monitor, output)

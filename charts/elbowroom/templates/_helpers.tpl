@@ -30,3 +30,15 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- define "elbowroom.replicas" -}}
 {{- if include "elbowroom.acts" . }}{{ .Values.replicas }}{{ else }}1{{ end -}}
 {{- end }}
+
+{{/* Not empty where the controller may create and delete node groups. */}}
+{{- define "elbowroom.ownsGroups" -}}
+{{- if and (include "elbowroom.acts" .) (or .Values.config.capacity.aws .Values.config.capacity.azure) }}true{{ end -}}
+{{- end }}
+
+{{/* Not empty in an upgrade to observe from a mode that acts, which alone has this Role. Always empty without a cluster to ask. */}}
+{{- define "elbowroom.stopsActing" -}}
+{{- if and .Release.IsUpgrade (not (include "elbowroom.acts" .)) -}}
+{{- if lookup "rbac.authorization.k8s.io/v1" "Role" .Release.Namespace (include "elbowroom.fullname" .) }}true{{ end -}}
+{{- end -}}
+{{- end }}

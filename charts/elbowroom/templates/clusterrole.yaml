@@ -21,6 +21,9 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # Findings, on the workload that they are about.
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # Who asks for the metrics, and whether they may. Both are questions, and store nothing.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- if include "elbowroom.acts" . }}
   # The record of each repair.
   - {apiGroups: [elbowroom.dev], resources: [remediations], verbs: [get, list, watch, create, delete]}
@@ -28,8 +31,11 @@ rules:
   # A move changes a pod's metadata. Only placeholders and pods without a node are deleted; the rest are evicted.
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  {{- include "elbowroom.capacityRules" . | trim | nindent 2 }}
-  {{- if include "elbowroom.addsPools" . }}
+  # A taint keeps room for one pod, and a hold keeps an autoscaler from removing a reserved node.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  # Added instance types, raised limits and companion pools, which it takes back also when the settings no longer allow them.
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [patch, delete]}
+  {{- if and .Values.config.capacity.instanceTypes .Values.config.capacity.maxAddedPools }}
   # A companion for a pool that someone else owns.
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [create]}
   {{- end }}

@@ -22,7 +22,7 @@ spec:
       labels:
         {{- merge (include "elbowroom.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- /* The configuration is read once. And a pod of its own in mid-move would outlive the uninstall hook's scale-down. */}}
+        {{- /* The configuration is read once. And a pod of its own in mid-move would hold up the hook that stops it. */}}
         {{- $own := dict "checksum/config" (toYaml .Values.config | sha256sum) "elbowroom.dev/repair" "false" }}
         {{- merge $own (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
@@ -68,6 +68,9 @@ spec:
             - --webhook-cert-secret={{ $name }}-webhook
             {{- else if $issuer }}
             - --webhook-cert-dir=/etc/elbowroom/tls
+            {{- end }}
+            {{- if include "elbowroom.ownsGroups" . }}
+            - --groups-configmap={{ $name }}-groups
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

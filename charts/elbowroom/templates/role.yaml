@@ -13,6 +13,10 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [elbowroom], verbs: [get, update]}
   # Placeholders, which reserve a place before an eviction.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- if include "elbowroom.ownsGroups" . }}
+  # The list of its node groups.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-groups], verbs: [patch]}
+  {{- end }}
   {{- if eq (include "elbowroom.issuer" .) "self" }}
   # The webhook's certificate.
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-webhook], verbs: [get, update]}

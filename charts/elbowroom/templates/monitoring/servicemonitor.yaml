@@ -16,6 +16,11 @@ spec:
   endpoints:
     - port: metrics
       path: /metrics
+      scheme: https
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      tlsConfig:
+        # Each replica signs its own certificate when it starts.
+        insecureSkipVerify: true
       {{- with .Values.monitoring.serviceMonitor.interval }}
       interval: {{ . | quote }}
       {{- end }}
