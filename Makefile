@@ -15,6 +15,9 @@ IMAGE     ?= elbowroom
 SEED     ?= 1
 FUZZTIME ?= 30s
 
+# RACE=1 runs the unit tests under the race detector, which needs cgo.
+UNIT_TEST := $(if $(filter-out 0,$(RACE)),CGO_ENABLED=1 go test -race -timeout 20m,go test)
+
 # The user's cache folder as Go finds it, beside the lab's programs.
 ifeq ($(shell uname -s),Darwin)
 CACHE := $(HOME)/Library/Caches
@@ -29,10 +32,10 @@ tool = go version -m "$(TOOLS)/$(notdir $(1))" 2>/dev/null | grep -Eq '^[[:space
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build dist test test-unit lab lint generate demo soak fuzz bench compare
+.PHONY: help build dist test test-unit conformance lab lint generate demo soak fuzz bench compare
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/elbowroom and bin/elbowroom-controller
 	go build -ldflags "-s -w -X github.com/elbowroom/elbowroom/internal/version.Version=$(VERSION)" -o bin/ ./cmd/...
@@ -42,16 +45,21 @@ dist: ## Write a release to dist/; takes VERSION, PLATFORMS, BASE_URL and IMAGE
 	go run ./hack/dist -version "$(VERSION)" -platforms "$(PLATFORMS)" -base-url "$(BASE_URL)" -image "$(IMAGE)"
 
 # Packages under test/ start clusters, so they run one at a time. Go's test cache cannot see the programs that they run.
-test: lab ## Run every test, also those on a real control plane
-	go test $$(go list ./... | grep -v '/elbowroom/test/')
+test: lab ## Run the unit tests and those on a real control plane; RACE=1 needs a C compiler
+	$(UNIT_TEST) $$(go list ./... | grep -v '/elbowroom/test/')
 	go test -count 1 -p 1 -timeout 20m $$(go list ./test/... | grep -v '/test/e2e$$')
 	go test -count 1 -parallel 6 -timeout 40m ./test/e2e
+	@echo
+	@echo "SKIPPED: the tests with Argo CD, and the upgrade from the last release. 'make conformance' runs them."
 
 test-unit: ## Run only the tests that need no cluster
-	go test -short ./...
+	$(UNIT_TEST) -short ./...
 	@echo
 	@echo "SKIPPED: all that needs a real control plane: test/e2e, test/differential, and the clusters"
 	@echo "SKIPPED: of test/lab and test/demo. Also the tests on large inputs. 'make test' runs them."
+
+conformance: lab ## Test with Argo CD and the last release, which it installs; needs Linux and micromamba
+	test/conformance/run "$(CACHE)/elbowroom/conformance"
 
 soak: lab ## Inflict faults for 30 minutes, and hold the controller to its promises; takes SEED
 	ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e

@@ -165,9 +165,6 @@ func fieldSelectors(k *kind) []string {
 		for _, source := range trim.EventSources {
 			selectors = append(selectors, "source="+source)
 		}
-		for _, reason := range trim.EventReasons {
-			selectors = append(selectors, "reason="+reason)
-		}
 		return selectors
 	}
 	return []string{""}

@@ -141,6 +141,20 @@ func TestFromClusterReadsEveryPage(t *testing.T) {
 	wantSameInventory(t, mustRead(t, saved(t, inv, YAML)), inv)
 }
 
+// The API server goes through all events for each list, and a large cluster has more of them than of anything else.
+func TestFromClusterListsOnlyTheAutoscalersEvents(t *testing.T) {
+	server := newFakeServer(t)
+	var selectors []string
+	server.refuse = func(r *http.Request) *apierrors.StatusError {
+		if strings.HasSuffix(r.URL.Path, "/events") {
+			selectors = append(selectors, r.URL.Query().Get("fieldSelector"))
+		}
+		return nil
+	}
+	server.mustRead(ClusterOptions{})
+	wantEqual(t, "the lists of events", selectors, []string{"source=karpenter", "source=cluster-autoscaler"})
+}
+
 func TestFromClusterRecordsGaps(t *testing.T) {
 	gap := func(resource, namespace string) snapshot.Gap {
 		return snapshot.Gap{Resource: resource, Namespace: namespace, Cause: "forbidden"}

@@ -115,7 +115,7 @@ func (c *Cluster) AddNodePool(ctx context.Context, spec NodePool) error {
 	if !c.opts.Karpenter {
 		return errors.New("a NodePool needs a cluster started with Options.Karpenter")
 	}
-	pool, err := spec.object()
+	pool, err := spec.Object()
 	if err == nil {
 		err = c.Client.Create(ctx, pool)
 	}
@@ -133,7 +133,8 @@ func (c *Cluster) AddNodePool(ctx context.Context, spec NodePool) error {
 	})
 }
 
-func (n NodePool) object() (*karpenterv1.NodePool, error) {
+// Object gives the NodePool, for a test that has another program create it.
+func (n NodePool) Object() (*karpenterv1.NodePool, error) {
 	pool := &karpenterv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(n.Name, "default")}}
 	pool.Spec.Limits = karpenterv1.Limits(n.Limits)
 	after := strconv.Quote(cmp.Or(n.ConsolidateAfter, karpenterv1.Never))

@@ -10,17 +10,17 @@ import (
 // AutoscalerStatusName is the name of the only ConfigMap that diagnosis reads.
 const AutoscalerStatusName = "cluster-autoscaler-status"
 
-// Diagnosis reads the events that have one of these sources or reasons.
-var (
-	EventSources = []string{"karpenter", "cluster-autoscaler"}
-	EventReasons = []string{"FailedScheduling", "Preempted", "FailedCreate"}
-)
+// EventSources are those whose events diagnosis reads. They are the only ones asked of a cluster.
+var EventSources = []string{"karpenter", "cluster-autoscaler"}
 
-// Wanted reports false for the Events and ConfigMaps that diagnosis does not read.
+// storedReasons are those of the other events that a saved snapshot may hold. They are kept so that it opens whole.
+var storedReasons = []string{"FailedScheduling", "Preempted", "FailedCreate"}
+
+// Wanted reports false for the Events and ConfigMaps that a snapshot does not hold.
 func Wanted(obj runtime.Object) bool {
 	switch o := obj.(type) {
 	case *corev1.Event:
-		return slices.Contains(EventReasons, o.Reason) ||
+		return slices.Contains(storedReasons, o.Reason) ||
 			slices.Contains(EventSources, o.Source.Component) || slices.Contains(EventSources, o.ReportingController)
 	case *corev1.ConfigMap:
 		return o.Name == AutoscalerStatusName

@@ -11,6 +11,8 @@ import (
 const (
 	// mostLines keeps the loss of a zone to one message.
 	mostLines = 15
+	// longestText is where Slack may begin to split a message, even inside a quote. It counts characters, which are no more than bytes.
+	longestText = 4000
 	// longestQuote is in characters. The event has the whole text.
 	longestQuote = 400
 )
@@ -25,15 +27,23 @@ type message struct {
 }
 
 func compose(notices []events.Notice) message {
-	shown := notices[:min(len(notices), mostLines)]
+	shown := min(len(notices), mostLines)
+	for len(list(notices, shown)) > longestText {
+		shown--
+	}
+	return message{Text: list(notices, shown), Parse: "none"}
+}
+
+// list gives a line to each of the first notices, and counts the others.
+func list(notices []events.Notice, shown int) string {
 	var lines []string
-	for _, notice := range shown {
+	for _, notice := range notices[:shown] {
 		lines = append(lines, line(notice))
 	}
-	if rest := len(notices) - len(shown); rest > 0 {
+	if rest := len(notices) - shown; rest > 0 {
 		lines = append(lines, fmt.Sprintf("… and %d more. `kubectl elbowroom diagnose -A` lists what stands.", rest))
 	}
-	return message{Text: strings.Join(lines, "\n"), Parse: "none"}
+	return strings.Join(lines, "\n")
 }
 
 func line(notice events.Notice) string {

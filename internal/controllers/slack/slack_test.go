@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -139,8 +140,28 @@ func TestAStormIsOneMessageAndBoundedMemory(t *testing.T) {
 	// Stopping posts what is left.
 	start(t, n)()
 	got := next(t, messages)
-	if !strings.Contains(got, fmt.Sprintf("and %d more", mostTopics-mostLines)) || len(got) > 16000 || len(messages) > 0 {
+	if !strings.Contains(got, fmt.Sprintf("and %d more", mostTopics-strings.Count(got, ":warning:"))) || len(got) > 4000 || len(messages) > 0 {
 		t.Errorf("got %d bytes ending in %s, and %d more messages", len(got), got[len(got)-80:], len(messages))
+	}
+}
+
+func TestAMessageKeepsToSlacksLengthInWholeLines(t *testing.T) {
+	for what, test := range map[string]struct {
+		name, text     string
+		notices, shown int
+	}{
+		"short lines":             {"web", "2/0", 20, 15},
+		"long quotes":             {"web", strings.Repeat("x", 1000), 15, 8},
+		"long names":              {strings.Repeat("n", 253), "2/0", 15, 12},
+		"quotes that escape long": {"web", strings.Repeat("&", 1000), 15, 1},
+		"the longest line":        {strings.Repeat("n", 253), strings.Repeat("&", 1000), 1, 1},
+	} {
+		one := notice(events.NoticeFound, test.name, test.text)
+		got := compose(slices.Repeat([]events.Notice{one}, test.notices)).Text
+		counted := test.shown == test.notices || strings.Contains(got, fmt.Sprintf("and %d more", test.notices-test.shown))
+		if shown := strings.Count(got, line(one)); len(got) > 4000 || shown != test.shown || !counted {
+			t.Errorf("%s: got %d bytes with %d whole lines, want %d and a count of the rest", what, len(got), shown, test.shown)
+		}
 	}
 }
 
