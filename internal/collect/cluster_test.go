@@ -135,7 +135,7 @@ func TestFromClusterReadsEveryPage(t *testing.T) {
 	if inv.Now.Before(start) {
 		t.Errorf("Now is %s, not the clock's time", inv.Now)
 	}
-	server.inv.Now = inv.Now
+	server.inv.Now, server.inv.Services, server.inv.NetworkPolicies = inv.Now, nil, nil
 	wantSameInventory(t, inv, server.inv)
 	wantEqual(t, "the progress", progress, []int{1, 2, 3})
 	wantSameInventory(t, mustRead(t, saved(t, inv, YAML)), inv)
@@ -202,7 +202,7 @@ func TestFromClusterWithoutKarpenterHasNoGap(t *testing.T) {
 func TestFromClusterFails(t *testing.T) {
 	for want, refuse := range map[string]func(*http.Request) *apierrors.StatusError{
 		"listing pods: forbidden":                      refuseIf(forbidden, "/pods"),
-		"listing services: Internal error":             refuseIf(apierrors.NewInternalError(http.ErrAbortHandler), "/services"),
+		"listing limitranges: Internal error":          refuseIf(apierrors.NewInternalError(http.ErrAbortHandler), "/limitranges"),
 		"asking for the cluster's version: log in now": refuseIf(apierrors.NewUnauthorized("log in now"), "/"),
 		"listing nodes: too old":                       refuseIf(apierrors.NewResourceExpired("too old"), "/nodes"),
 	} {

@@ -4,6 +4,7 @@ package collect
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -21,6 +22,9 @@ type Inventory struct {
 	NodeClaims []*karpv1.NodeClaim
 	// AutoscalerStatus is cluster-autoscaler's status ConfigMap, or nil.
 	AutoscalerStatus *corev1.ConfigMap
+	// Services and NetworkPolicies come only from files, and are only saved again.
+	Services        []*corev1.Service
+	NetworkPolicies []*networkingv1.NetworkPolicy
 	// Cloud is set only in a controller that has a cloud configured, and is not saved.
 	Cloud *cloud.View
 }

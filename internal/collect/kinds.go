@@ -4,6 +4,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -23,6 +24,7 @@ type kind struct {
 	schema.GroupVersionKind
 	resource   string
 	namespaced bool
+	unlisted   bool
 	empty      func() object
 	get        func(*Inventory) []object
 	add        func(*Inventory, object)
@@ -60,6 +62,9 @@ var kinds = []*kind{
 	podKind,
 	kindOf(policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets", namespaced,
 		func(i *Inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
+	unlisted(kindOf(core, "Service", "services", namespaced, func(i *Inventory) *[]*corev1.Service { return &i.Services })),
+	unlisted(kindOf(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", namespaced,
+		func(i *Inventory) *[]*networkingv1.NetworkPolicy { return &i.NetworkPolicies })),
 	kindOf(core, "ResourceQuota", "resourcequotas", namespaced, func(i *Inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
 	kindOf(core, "LimitRange", "limitranges", namespaced, func(i *Inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
 	kindOf(core, "PersistentVolumeClaim", "persistentvolumeclaims", namespaced,
@@ -105,6 +110,12 @@ func kindOf[T any, P interface {
 		},
 		add: func(i *Inventory, obj object) { *field(i) = append(*field(i), obj.(P)) },
 	}
+}
+
+// unlisted marks a kind that no cluster is asked for. Saved snapshots hold it, and have to open whole.
+func unlisted(k *kind) *kind {
+	k.unlisted = true
+	return k
 }
 
 // findKind returns nil for a kind that no diagnosis reads. It takes any

@@ -38,7 +38,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	wantEqual(t, "the contents", contents(inv), "Namespace/shop Node/worker-1 NodePool/default NodeClaim/default-x7k2p "+
 		"ConfigMap/kube-system/cluster-autoscaler-status Deployment/shop/web ReplicaSet/shop/web-6d4b StatefulSet/shop/db "+
 		"DaemonSet/shop/logs Job/shop/migrate ReplicationController/shop/legacy Pod/shop/web-6d4b-a PodDisruptionBudget/shop/web "+
-		"ResourceQuota/shop/pods LimitRange/shop/limits PersistentVolumeClaim/shop/data "+
+		"Service/shop/web NetworkPolicy/shop/web ResourceQuota/shop/pods LimitRange/shop/limits PersistentVolumeClaim/shop/data "+
 		"PersistentVolume/pv-1 StorageClass/fast PriorityClass/high Event/shop/web.1")
 	// This also holds the template digests to those in old files.
 	wantSameInventory(t, inv, everyKind(t))

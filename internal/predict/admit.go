@@ -4,15 +4,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
-
-// systemPriorities exist in every cluster, read or not.
-var systemPriorities = map[string]int32{"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 // admit gives the pod that the API server would store for a template, yet to be named, or nil if it would refuse it.
 func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpec, owners []metav1.OwnerReference) *corev1.Pod {
@@ -22,7 +18,7 @@ func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpe
 		Spec:       template.Spec,
 	}
 	s.addSidecars(w, &pod.Spec)
-	s.addDefaultRequests(pod)
+	s.applied.AddDefaultResources(pod.Namespace, &pod.Spec)
 	if !s.resolvePriority(w, &pod.Spec) {
 		s.missingClass[keyOf(w.Reference)] = pod.Spec.PriorityClassName
 		return nil
@@ -57,53 +53,13 @@ func (c *change) addSidecars(w *snapshot.Workload, spec *corev1.PodSpec) {
 	}
 }
 
-func (c *change) addDefaultRequests(pod *corev1.Pod) {
-	for _, limits := range c.applied.LimitRanges {
-		for _, item := range limits.Spec.Limits {
-			if limits.Namespace == pod.Namespace && item.Type == corev1.LimitTypeContainer {
-				fillRequests(pod.Spec.InitContainers, item.DefaultRequest)
-				fillRequests(pod.Spec.Containers, item.DefaultRequest)
-			}
-		}
-	}
-}
-
-func fillRequests(containers []corev1.Container, defaults corev1.ResourceList) {
-	for i := range containers {
-		resources := &containers[i].Resources
-		if resources.Requests == nil {
-			resources.Requests = corev1.ResourceList{}
-		}
-		for name, amount := range defaults {
-			if _, set := resources.Requests[name]; !set {
-				resources.Requests[name] = amount
-			}
-		}
-	}
-}
-
 // resolvePriority reports false if the pod names a class that is known not to exist.
 func (c *change) resolvePriority(w *snapshot.Workload, spec *corev1.PodSpec) bool {
-	use := func(class *schedulingv1.PriorityClass) {
-		spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
+	if c.applied.ResolvePriority(spec) {
+		return true
 	}
-	name := spec.PriorityClassName
-	sibling := slices.IndexFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Spec.PriorityClassName == name })
-	switch class := c.applied.PriorityClass(name); {
-	case class != nil:
-		use(class)
-	case name == "":
-		for _, class := range c.applied.PriorityClasses {
-			if class.GlobalDefault && (spec.Priority == nil || class.Value < *spec.Priority) {
-				use(class)
-			}
-		}
-	case systemPriorities[name] != 0:
-		spec.Priority = new(systemPriorities[name])
-	case len(c.live.PriorityClasses) > 0:
-		return false
-	case sibling >= 0:
-		spec.Priority, spec.PreemptionPolicy = w.Pods[sibling].Spec.Priority, w.Pods[sibling].Spec.PreemptionPolicy
+	if i := slices.IndexFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Spec.PriorityClassName == spec.PriorityClassName }); i >= 0 {
+		spec.Priority, spec.PreemptionPolicy = w.Pods[i].Spec.Priority, w.Pods[i].Spec.PreemptionPolicy
 	}
-	return true
+	return len(c.live.PriorityClasses) == 0
 }

@@ -16,6 +16,14 @@ func controller(apiVersion, kind, name string) []metav1.OwnerReference {
 
 // detach does to a pod what a move does.
 func detach(pod *corev1.Pod) *corev1.Pod {
+	marks.Label(pod, marks.Detached, string(pod.UID))
+	pod.OwnerReferences[0].Controller = new(false)
+	pod.OwnerReferences = append(pod.OwnerReferences, controller("apps/v1", "Deployment", "web")...)
+	return pod
+}
+
+// detachByHash leaves a pod as a move of the first release did.
+func detachByHash(pod *corev1.Pod) *corev1.Pod {
 	marks.Annotate(pod, marks.DetachedHash, pod.Labels["pod-template-hash"])
 	delete(pod.Labels, "pod-template-hash")
 	pod.OwnerReferences[0].Controller = new(false)
@@ -37,13 +45,14 @@ func TestOwners(t *testing.T) {
 		owner            string
 		read, replicated bool
 	}{
-		"Deployment":     {func(c *fixture.Cluster) *corev1.Pod { return web(c).Pods[0] }, "Deployment web", true, true},
-		"a detached pod": {func(c *fixture.Cluster) *corev1.Pod { return detach(web(c).Pods[0]) }, "Deployment web", true, true},
-		"StatefulSet":    {func(c *fixture.Cluster) *corev1.Pod { return c.StatefulSet("db").On("a").Pods[0] }, "StatefulSet db", true, true},
-		"DaemonSet":      {func(c *fixture.Cluster) *corev1.Pod { return c.DaemonSet("agent").On("a").Pods[0] }, "DaemonSet agent", true, false},
-		"Job":            {func(c *fixture.Cluster) *corev1.Pod { return c.Job("once").On("a").Pods[0] }, "Job once", true, false},
-		"no owner":       {func(c *fixture.Cluster) *corev1.Pod { return c.Pod("bare", "a") }, "Pod bare", true, false},
-		"a mirror pod":   {ownedBy("v1", "Node"), "Pod pod", true, false},
+		"Deployment":       {func(c *fixture.Cluster) *corev1.Pod { return web(c).Pods[0] }, "Deployment web", true, true},
+		"one with no hash": {func(c *fixture.Cluster) *corev1.Pod { return detachByHash(web(c).Pods[0]) }, "Deployment web", true, true},
+		"a detached pod":   {func(c *fixture.Cluster) *corev1.Pod { return detach(web(c).Pods[0]) }, "Deployment web", true, true},
+		"StatefulSet":      {func(c *fixture.Cluster) *corev1.Pod { return c.StatefulSet("db").On("a").Pods[0] }, "StatefulSet db", true, true},
+		"DaemonSet":        {func(c *fixture.Cluster) *corev1.Pod { return c.DaemonSet("agent").On("a").Pods[0] }, "DaemonSet agent", true, false},
+		"Job":              {func(c *fixture.Cluster) *corev1.Pod { return c.Job("once").On("a").Pods[0] }, "Job once", true, false},
+		"no owner":         {func(c *fixture.Cluster) *corev1.Pod { return c.Pod("bare", "a") }, "Pod bare", true, false},
+		"a mirror pod":     {ownedBy("v1", "Node"), "Pod pod", true, false},
 
 		"a kind of the same name in another group": {ownedBy("apps.kruise.io/v1beta1", "StatefulSet"), "StatefulSet db", false, true},
 		"CronJob": {func(c *fixture.Cluster) *corev1.Pod {
@@ -67,7 +76,7 @@ func TestOwners(t *testing.T) {
 			return d.Pods[0]
 		}, "Rollout canary", false, true},
 		"a pod that someone else orphaned": {func(c *fixture.Cluster) *corev1.Pod {
-			pod := detach(web(c).Pods[0])
+			pod := detachByHash(web(c).Pods[0])
 			pod.Annotations = nil
 			return pod
 		}, "Pod web-0", true, false},

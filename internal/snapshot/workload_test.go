@@ -107,7 +107,7 @@ func TestSuccessorOfADetachedPodIsBackInItsReplicaSet(t *testing.T) {
 	equal(t, "detached", next.Detached(), false)
 	equal(t, "unscheduled", next.Unscheduled() && next.Node == nil, true)
 	equal(t, "UID", next.UID, "")
-	equal(t, "the old pod's hash and node", old.Labels["pod-template-hash"]+old.Spec.NodeName, "a")
+	equal(t, "the old pod's mark and node", old.Labels[marks.Detached]+old.Spec.NodeName, string(old.UID)+"a")
 }
 
 func TestSuccessorDropsOnlyTheRulesThatElbowroomAdded(t *testing.T) {

@@ -3,21 +3,17 @@ package e2e_test
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
@@ -40,6 +36,10 @@ type soak struct {
 	pod      *corev1.PodSpec
 	replicas [2]*lab.Process
 	sizes    [soakWorkloads]int32
+	frozen   []freeze
+	crashed  []*corev1.Pod
+	// hits counts the faults that need an open step, and found one.
+	hits map[string]int
 
 	mu sync.Mutex
 	// writeDice is nil once writes are no longer failed.
@@ -52,7 +52,7 @@ func TestSoak(t *testing.T) {
 	w := newWorld(t, lab.Options{Karpenter: true, Restartable: true})
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("ELBOWROOM_SOAK_SEED"), "1"), 10, 64)
 	w.must(err)
-	s, m := &soak{world: w, dice: rand.New(rand.NewPCG(seed, 0)), writeDice: rand.New(rand.NewPCG(seed, 1))}, newMonitor()
+	s, m := &soak{world: w, hits: map[string]int{}, dice: rand.New(rand.NewPCG(seed, 0)), writeDice: rand.New(rand.NewPCG(seed, 1))}, newMonitor()
 	s.populate()
 	// The hourly limit would make any cluster go quiet.
 	s.pod = w.install(modeAll + daemonSets + "settleTime: 3s\nlimits: {movesPerHour: 100000, moveTimeout: 90s}\n")
@@ -82,8 +82,9 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	events, _ := w.pods.Events()
-	t.Logf("seed %d: faults %v; %d writes, and %d more failed on purpose; %d pod events; repairs %v with %d evictions; quiet after %s",
-		seed, faults, m.written(), s.failed, len(events), phases, evictions, took.Round(time.Second))
+	s.evictedNoneThatWasRefused(m, events)
+	t.Logf("seed %d: faults %v, of which met an open step %v; %d writes, and %d more failed on purpose; %d pod events; repairs %v with %d evictions; quiet after %s",
+		seed, faults, s.hits, m.written(), s.failed, len(events), phases, evictions, took.Round(time.Second))
 	if phases[v1alpha1.PhaseSucceeded] == 0 || evictions == 0 {
 		t.Error("the controller repaired nothing, so no promise was put to the test")
 	}
@@ -178,101 +179,6 @@ func (s *soak) failWrite(write lab.Write, _ []byte, send func() int) int {
 	default:
 		send()
 		return 0
-	}
-}
-
-// inflict deals faults from a shuffled deck, so that a short run has every kind.
-func (s *soak) inflict(span time.Duration) map[string]int {
-	kinds := map[string]func(){
-		"rollout": s.rollOutSome, "scaling": s.scaleSome, "deletion": s.deleteOne, "DaemonSet": s.growDaemon,
-		"drain": s.drainOne, "reclaim": s.reclaimOne, "leader": s.changeLeader,
-		"API server": func() { s.must(s.RestartAPIServer(s.ctx)) },
-	}
-	dealt, deck := map[string]int{}, slices.Sorted(maps.Keys(kinds))
-	for began := time.Now(); time.Since(began) < span; {
-		s.dice.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		for _, kind := range deck {
-			next := time.Now().Add(faultInterval)
-			s.until("the next fault", func() bool { return time.Now().After(next) })
-			kinds[kind]()
-			dealt[kind]++
-		}
-	}
-	return dealt
-}
-
-// pick prefers a workload that is under repair, where a fault is likeliest to do harm.
-func (s *soak) pick() int {
-	i, busy := s.dice.IntN(soakWorkloads), s.dice.IntN(2) == 0
-	for _, r := range s.remediations() {
-		if number, isApp := strings.CutPrefix(r.Spec.Subject.Name, "app-"); busy && isApp && !r.Status.Phase.Finished() {
-			i, _ = strconv.Atoi(number)
-		}
-	}
-	return i
-}
-
-func (s *soak) change(i int, edit func(replicas *int32, template *corev1.PodTemplateSpec)) {
-	switch object := s.workload(i).(type) {
-	case *appsv1.Deployment:
-		s.update(object, func() { edit(object.Spec.Replicas, &object.Spec.Template) })
-	case *appsv1.StatefulSet:
-		s.update(object, func() { edit(object.Spec.Replicas, &object.Spec.Template) })
-	}
-}
-
-func (s *soak) rollOutSome() {
-	for _, i := range []int{s.pick(), s.dice.IntN(soakWorkloads), 6 + 10*s.dice.IntN(soakWorkloads/10)} {
-		image := fmt.Sprint("app:", s.dice.Uint32())
-		s.change(i, func(_ *int32, template *corev1.PodTemplateSpec) { template.Spec.Containers[0].Image = image })
-	}
-}
-
-func (s *soak) scaleSome() {
-	for range 3 {
-		i := s.pick()
-		s.resize(i)
-		s.change(i, func(replicas *int32, _ *corev1.PodTemplateSpec) { *replicas = s.sizes[i] })
-	}
-}
-
-// deleteOne creates the workload again under the same name, as a careless deploy script does.
-func (s *soak) deleteOne() {
-	i := s.pick()
-	s.must(s.Client.Delete(s.ctx, s.workload(i)))
-	s.create(s.workload(i))
-}
-
-func (s *soak) growDaemon() {
-	s.kubectl("set", "resources", "daemonset/logs", fmt.Sprintf("--requests=cpu=%dm", 100+s.dice.IntN(700)))
-}
-
-func (s *soak) someNode() corev1.Node {
-	var nodes []corev1.Node
-	s.until("a node", func() bool { nodes = s.nodesLabelled(karpv1.NodePoolLabelKey, "default"); return len(nodes) > 0 })
-	return nodes[s.dice.IntN(len(nodes))]
-}
-
-func (s *soak) drainOne() {
-	node := s.someNode()
-	// Budgets hold it up, and Karpenter, which finishes the drain, may remove the node first.
-	_, _ = s.Kubectl(s.ctx, "", "drain", node.Name, "--ignore-daemonsets", "--force", "--timeout=3s")
-	s.must(client.IgnoreNotFound(s.Client.Delete(s.ctx, &node)))
-}
-
-func (s *soak) reclaimOne() { s.reclaim(s.someNode().Labels[instanceType]) }
-
-func (s *soak) changeLeader() {
-	kill := s.dice.IntN(2) == 0
-	for _, replica := range s.replicas {
-		switch leads := strings.Contains(strings.ToLower(replica.Log()), "successfully acquired lease"); {
-		case leads && kill:
-			replica.Kill()
-		case leads && !replica.Exited():
-			if err := replica.Stop(); err != nil {
-				s.Log("the leader had just lost its lease:", err)
-			}
-		}
 	}
 }
 

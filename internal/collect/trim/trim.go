@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -46,6 +47,11 @@ func Object(obj runtime.Object) {
 		if o.Spec.Template != nil {
 			template(o.Spec.Template)
 		}
+	case *corev1.Service:
+		o.Spec = corev1.ServiceSpec{Selector: o.Spec.Selector, PublishNotReadyAddresses: o.Spec.PublishNotReadyAddresses}
+		o.Status = corev1.ServiceStatus{}
+	case *networkingv1.NetworkPolicy:
+		networkPolicy(&o.Spec)
 	case *corev1.PersistentVolumeClaim:
 		claim(o)
 	case *corev1.PersistentVolume:
@@ -115,6 +121,19 @@ func node(n *corev1.Node) {
 		Conditions: keep(n.Status.Conditions, func(c *corev1.NodeCondition) (corev1.NodeCondition, bool) {
 			return corev1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime}, true
 		}),
+	}
+}
+
+// networkPolicy keeps the selectors, and no address.
+func networkPolicy(spec *networkingv1.NetworkPolicySpec) {
+	selectors := func(p *networkingv1.NetworkPolicyPeer) (networkingv1.NetworkPolicyPeer, bool) {
+		return networkingv1.NetworkPolicyPeer{PodSelector: p.PodSelector, NamespaceSelector: p.NamespaceSelector}, p.IPBlock == nil
+	}
+	for i, rule := range spec.Ingress {
+		spec.Ingress[i] = networkingv1.NetworkPolicyIngressRule{From: keep(rule.From, selectors)}
+	}
+	for i, rule := range spec.Egress {
+		spec.Egress[i] = networkingv1.NetworkPolicyEgressRule{To: keep(rule.To, selectors)}
 	}
 }
 

@@ -30,7 +30,8 @@ func (h History) Inform(p policy.Policy, now time.Time) policy.Policy {
 			if step.Capacity != nil {
 				added = &step.Step
 			}
-			starved = step.State == v1alpha1.StepUndone && (step.Capacity != nil || step.Placement != nil && step.Placement.MayLaunch)
+			awaitedNode := step.Placement != nil && step.Placement.MayLaunch && step.ReservedNode == "" && step.ReadyAt == nil
+			starved = step.State == v1alpha1.StepUndone && (step.Capacity != nil || awaitedNode)
 		}
 		// This outlasts the longest back-off, so that the next repair still knows of it.
 		if starved && added != nil {

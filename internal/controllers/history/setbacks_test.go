@@ -27,3 +27,16 @@ func TestWhatATypeThatDidNotLaunchTeaches(t *testing.T) {
 		}
 	}
 }
+
+func TestAMoveThatFailsAfterItsNodeCameBlamesNoType(t *testing.T) {
+	now := metav1.Now()
+	for reserved, want := range map[string]int{"": 1, "new-node": 0} {
+		past := history.History{{Status: v1alpha1.RemediationStatus{Phase: v1alpha1.PhaseFailed, FinishedAt: &now, Steps: []v1alpha1.StepStatus{
+			{State: v1alpha1.StepDone, Step: v1alpha1.Step{Capacity: &v1alpha1.Capacity{InstanceTypes: []string{"c5.large"}}}},
+			{State: v1alpha1.StepUndone, ReservedNode: reserved, Step: v1alpha1.Step{Placement: &v1alpha1.Placement{MayLaunch: true}}},
+		}}}}
+		if got := past.Inform(policy.Policy{}, now.Time).Setbacks.Resting; len(got) != want {
+			t.Errorf("with the node %q: got the rests %v, want %d", reserved, got, want)
+		}
+	}
+}
