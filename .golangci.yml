@@ -19,7 +19,7 @@ linters:
     rules:
       # Tests, the lab and the demo run programs and read files that they name themselves,
       # and draw seeded random numbers.
-      - path: (_test\.go$|^test/|^internal/fixture/)
+      - path: (_test\.go$|^test/)
         linters: [gosec]
         text: "^G(115|204|301|302|304|306|404|702|703):"
       # A test's helper may take a parameter that its callers happen to agree on.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/cloud"
-	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
-	"github.com/elbowroom/elbowroom/internal/providers/aws"
-	"github.com/elbowroom/elbowroom/internal/providers/azure"
+	"github.com/elbowroom/elbowroom/internal/metrics"
+	"github.com/elbowroom/elbowroom/providers/aws"
+	"github.com/elbowroom/elbowroom/providers/azure"
 )
 
 // cloudFor gives nil where no cloud is configured, so that no credentials are looked for.

@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"github.com/elbowroom/elbowroom/controllers"
 	"github.com/elbowroom/elbowroom/internal/config"
-	"github.com/elbowroom/elbowroom/internal/controllers"
-	"github.com/elbowroom/elbowroom/internal/controllers/slack"
 	"github.com/elbowroom/elbowroom/internal/report"
+	"github.com/elbowroom/elbowroom/internal/slack"
 	"github.com/elbowroom/elbowroom/internal/version"
 )
 

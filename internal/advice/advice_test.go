@@ -13,9 +13,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/advice"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // The lab applies each kind of patch. This is about which one is chosen, and when none would help.

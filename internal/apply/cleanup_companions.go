@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/words"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 const handBackPoll = 2 * time.Second

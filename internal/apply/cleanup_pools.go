@@ -11,7 +11,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 // LeftBehind is a note for people, on a NodePool of which a cleanup could not take everything back.

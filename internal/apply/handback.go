@@ -12,8 +12,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 // startTime is how long a hand-back waits for a new pod to become Ready, before it takes that pod for broken.

@@ -13,7 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 // ErrUnsafe means that a change to a NodePool was not made, and that trying again will not help.

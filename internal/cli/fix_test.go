@@ -14,8 +14,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/collect"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // turn is what the controller does between two looks at the Remediation. Its error is the look's.

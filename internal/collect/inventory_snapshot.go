@@ -5,17 +5,16 @@ import (
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/elbowroom/elbowroom/internal/providers/clusterautoscaler"
-	nodepools "github.com/elbowroom/elbowroom/internal/providers/karpenter"
-	"github.com/elbowroom/elbowroom/internal/providers/nodegroups"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/providers/clusterautoscaler"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 // Snapshot links the objects up, with what the autoscalers' providers make of them.
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
-	capacity := nodepools.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
+	capacity := karpenter.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
 		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
-	nodegroups.Annotate(&capacity, inv.Cloud, inv.Nodes)
+	clusterautoscaler.Annotate(&capacity, inv.Cloud, inv.Nodes)
 	return snapshot.New(inv.Objects, capacity)
 }
 

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const (

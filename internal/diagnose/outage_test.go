@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestOutage(t *testing.T) {

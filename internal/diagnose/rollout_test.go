@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const deadlock = "RolloutDeadlock/warning"

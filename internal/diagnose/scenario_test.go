@@ -12,11 +12,11 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/policy"
-	"github.com/elbowroom/elbowroom/internal/providers/clusterautoscaler"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/providers/clusterautoscaler"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func cluster() *fixture.Cluster {

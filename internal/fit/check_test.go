@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const gpu corev1.ResourceName = "example.com/gpu"

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // scenario asks where a new pod of the app "web" fits.

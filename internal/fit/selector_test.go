@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 var labelKeys, labelValues = []string{"a", "b", "c"}, []string{"", "x", "y"}

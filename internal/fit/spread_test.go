@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 type constraint = corev1.TopologySpreadConstraint

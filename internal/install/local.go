@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/controllers/admission"
+	"github.com/elbowroom/elbowroom/controllers/admission"
 )
 
 const (

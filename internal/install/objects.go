@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/elbowroom/elbowroom/internal/controllers/admission"
-	"github.com/elbowroom/elbowroom/internal/controllers/scope"
+	"github.com/elbowroom/elbowroom/controllers/admission"
+	"github.com/elbowroom/elbowroom/controllers/admission/scope"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )

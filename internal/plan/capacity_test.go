@@ -17,9 +17,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestWhichTypeANodePoolGets(t *testing.T) {

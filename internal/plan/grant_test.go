@@ -11,8 +11,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestAPlanGrantsOnlyWhatTheWebhookWould(t *testing.T) {

@@ -11,11 +11,10 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
-	"github.com/elbowroom/elbowroom/internal/lanes"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // Plans do not simulate lanes. That is sound while a lane closes no node, and the scheduler scores none above the planned one for it.
@@ -42,7 +41,7 @@ func TestALaneNeverDrawsASuccessorFromItsPlannedNode(t *testing.T) {
 		judged++
 		cluster, w, step := diagnosed(s), named(s, "web"), steps[0]
 		var successor *snapshot.Pod
-		var taken []lanes.Lane
+		var taken []steer.Lane
 		for _, pod := range w.Pods {
 			if pod.Name == step.Target.Name {
 				successor = pod.Successor().Variant(func(p *corev1.Pod) { steer.Prefer(p, step.Placement) })
@@ -51,8 +50,8 @@ func TestALaneNeverDrawsASuccessorFromItsPlannedNode(t *testing.T) {
 			}
 		}
 		fitting := cluster.Now.Check(successor).Passing(s.Nodes, fit.Every)
-		request := lanes.Request{Pod: successor, Wishes: cluster.Wishes(w), Replicas: len(on), Selector: w.Selector(), Placement: step.Placement}
-		lanes.Assign(request, lanes.Open(cluster.Now, request), taken, "request")
+		request := steer.LaneRequest{Pod: successor, Wishes: cluster.Wishes(w), Replicas: len(on), Selector: w.Selector(), Placement: step.Placement}
+		steer.AssignLane(request, steer.OpenLanes(cluster.Now, request), taken, "request")
 		if !slices.Equal(cluster.Now.Check(successor).Passing(s.Nodes, fit.Every), fitting) {
 			t.Errorf("seed %d: the lane changes where the pod fits", seed)
 		}

@@ -8,12 +8,12 @@ import (
 	"testing"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
-	"github.com/elbowroom/elbowroom/internal/lanes"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/steer"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // admitted puts replicas on Karpenter's nodes, so many to each, with what admission adds for an annotation.
@@ -32,7 +32,7 @@ func admitted(spread string, counts []int) (*f.Cluster, *f.Deployment) {
 	w := named(s, "web")
 	wishes := diagnosed(s).Wishes(w)
 	for _, pod := range w.Pods {
-		lanes.Assign(lanes.Request{Pod: pod, Wishes: wishes, Replicas: len(on), Selector: w.Selector()}, nil, nil, "request")
+		steer.AssignLane(steer.LaneRequest{Pod: pod, Wishes: wishes, Replicas: len(on), Selector: w.Selector()}, nil, nil, "request")
 	}
 	return c, web
 }

@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // soldOut is a pool that launches nothing.

@@ -11,12 +11,12 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func diagnosed(s *snapshot.Snapshot) *diagnose.Cluster {

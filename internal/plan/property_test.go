@@ -14,12 +14,12 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
-	f "github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	f "github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const seeds = 1500

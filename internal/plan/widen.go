@@ -11,9 +11,9 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
-	"github.com/elbowroom/elbowroom/internal/providers/instancetype"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/providers/instancetype"
 )
 
 // Widening is the least that a NodePool must also be allowed to launch for a problem to end.

@@ -1,8 +1,6 @@
 package policy
 
-import (
-	"k8s.io/apimachinery/pkg/types"
-)
+import "k8s.io/apimachinery/pkg/types"
 
 // EditReverted follows the name of a pool that something has put back as it was.
 const EditReverted = "whose last edit was reverted"

@@ -11,8 +11,8 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/config"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 // written sets a key in one place of a trimmed cluster, and gives whether the pod may be moved and what is reported.

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestDraining(t *testing.T) {

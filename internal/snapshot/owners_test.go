@@ -6,8 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func controller(apiVersion, kind, name string) []metav1.OwnerReference {

@@ -6,10 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestSurge(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const (

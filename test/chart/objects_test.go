@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/elbowroom/elbowroom/internal/controllers/admission"
+	"github.com/elbowroom/elbowroom/controllers/admission"
 	"github.com/elbowroom/elbowroom/internal/install"
 	"github.com/elbowroom/elbowroom/test/chart"
 )

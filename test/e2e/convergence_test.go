@@ -11,8 +11,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/controllers/history"
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/internal/state"
+	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
@@ -137,7 +137,7 @@ func TestARemediationIsPrunedOnceItIsOld(t *testing.T) {
 	w.idle()
 	for _, r := range w.remediations() {
 		if r.Spec.Subject.Name == "old" {
-			r.Status.FinishedAt.Time = time.Now().Add(-history.Retention)
+			r.Status.FinishedAt.Time = time.Now().Add(-state.Retention)
 			w.must(w.Client.Status().Update(w.ctx, &r))
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/fixture"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 	"github.com/elbowroom/elbowroom/test/chart"
+	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/fixture"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 	"github.com/elbowroom/elbowroom/test/chart"
+	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 

@@ -15,8 +15,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/fixture"
-	"github.com/elbowroom/elbowroom/internal/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
+	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 

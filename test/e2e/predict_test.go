@@ -14,7 +14,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/elbowroom/elbowroom/internal/fixture"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
+	"github.com/elbowroom/elbowroom/internal/metrics"
 )
 
 func TestTheMetricsPageHasARowForEachMetric(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/controllers/metrics"
+	"github.com/elbowroom/elbowroom/internal/metrics"
 )
 
 var (

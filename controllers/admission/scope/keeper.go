@@ -1,0 +1,228 @@
+package scope
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/state"
+)
+
+const (
+	// Webhook is the name of the pod webhook in its registration.
+	Webhook = "pods.elbowroom.dev"
+	// Condition is the name of the match condition. The chart leaves it out, so that no upgrade or self-heal resets it.
+	Condition = "concerned"
+
+	// linger is how long an entry outlasts its reason. One is added before its workload exists, and a whole pass can be minutes away.
+	linger = 5 * time.Minute
+	// checkInterval is how soon a registration that someone has replaced gets its condition again.
+	checkInterval = 10 * time.Second
+	// leastPause gathers a burst of changes into one write.
+	leastPause = 50 * time.Millisecond
+	// includePatience is well within the time that the API server gives a webhook.
+	includePatience = time.Second
+)
+
+// Keeper keeps the condition. The leader's works out the list, and any replica's adds to it.
+type Keeper struct {
+	live   client.Client
+	cached cache.Cache
+	// name is the registration's.
+	name    string
+	frame   frame
+	elected <-chan struct{}
+	wake    chan struct{}
+	survey  atomic.Pointer[survey]
+
+	mu sync.Mutex
+	// asked has what Include waits for, and written is closed after the turn that takes it.
+	asked   sets.Set[string]
+	written chan struct{}
+	// listed is as of the last turn. It is nil while there is no condition, and so every pod is sent.
+	listed sets.Set[string]
+
+	// needed and unneededSince are the leader's, and only Start touches them.
+	needed        sets.Set[string]
+	unneededSince map[string]time.Time
+}
+
+// NewKeeper keeps the condition in the registration of a name. The namespace is the controller's own.
+func NewKeeper(live client.Client, cached cache.Cache, p policy.Policy, name, namespace string, elected <-chan struct{}) *Keeper {
+	return &Keeper{
+		live: live, cached: cached, name: name, frame: frame{policy: p, namespace: namespace}, elected: elected,
+		wake: make(chan struct{}, 1), asked: sets.New[string](), written: make(chan struct{}), unneededSince: map[string]time.Time{},
+	}
+}
+
+// Observe takes in a pass over the cluster. Adjusted reports whether a workload's pods get an adjustment.
+func (k *Keeper) Observe(c *diagnose.Cluster, changed []*snapshot.Workload, adjusted func(*snapshot.Workload) bool) {
+	last := k.survey.Load()
+	next := surveyOf(last, c, changed, adjusted)
+	k.survey.Store(next)
+	if last == nil || !last.wide.Equal(next.wide) || !maps.Equal(last.workloads, next.workloads) || last.lowest != next.lowest {
+		k.poke()
+	}
+}
+
+// Include returns once the pods of a workload, or of a namespace if the kind is empty, are sent to the webhook. It gives up after a second.
+func (k *Keeper) Include(ctx context.Context, workload v1alpha1.Reference) {
+	entry := workload.Namespace
+	if workload.Kind != "" {
+		entry = entryOf(workload)
+	}
+	k.mu.Lock()
+	written, covered := k.written, k.listed != nil && covers(k.listed, entry)
+	if !covered {
+		k.asked.Insert(entry)
+	}
+	k.mu.Unlock()
+	if covered {
+		return
+	}
+	k.poke()
+	select {
+	case <-written:
+	case <-ctx.Done():
+	case <-time.After(includePatience):
+	}
+}
+
+func (k *Keeper) poke() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (*Keeper) NeedLeaderElection() bool { return false }
+
+// Start implements manager.Runnable.
+func (k *Keeper) Start(ctx context.Context) error {
+	remediations, err := k.cached.GetInformer(ctx, &v1alpha1.Remediation{}, cache.BlockUntilSynced(false))
+	if err != nil {
+		return err
+	}
+	if _, err := remediations.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { k.poke() }, UpdateFunc: func(any, any) { k.poke() },
+	}); err != nil {
+		return err
+	}
+	for elected := k.elected; ; {
+		select {
+		case <-k.wake:
+		case <-elected:
+			elected = nil
+		case <-time.After(checkInterval):
+		case <-ctx.Done():
+			return nil
+		}
+		if err := k.turn(ctx, elected == nil); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "telling the API server which pods to send")
+			time.AfterFunc(time.Second, k.poke)
+		}
+		time.Sleep(leastPause)
+	}
+}
+
+func (k *Keeper) turn(ctx context.Context, leads bool) error {
+	ctx, cancel := context.WithTimeout(ctx, checkInterval)
+	defer cancel()
+	k.mu.Lock()
+	asked, written := k.asked, k.written
+	k.asked, k.written = sets.New[string](), make(chan struct{})
+	k.mu.Unlock()
+	defer close(written)
+
+	s := k.survey.Load()
+	if s == nil {
+		return nil
+	}
+	k.frame.lowest = s.lowest
+	if leads {
+		var open v1alpha1.RemediationList
+		if err := k.cached.List(ctx, &open, client.MatchingFields{state.IndexOpen: state.AnyOpen}, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+		k.needed = repaired(open.Items).Union(s.wide).Insert(slices.Collect(maps.Values(s.workloads))...)
+	}
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return k.publish(ctx, asked, leads) })
+}
+
+func (k *Keeper) publish(ctx context.Context, asked sets.Set[string], leads bool) error {
+	var registration admissionregistrationv1.MutatingWebhookConfiguration
+	if err := k.live.Get(ctx, client.ObjectKey{Name: k.name}, &registration); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	before := registration.DeepCopy()
+	condition := conditionIn(&registration)
+	if condition == nil {
+		return fmt.Errorf("the registration %s has no webhook %s", k.name, Webhook)
+	}
+	listed := listOf(condition.Expression)
+	wanted := condition.Expression
+	if leads {
+		wanted = k.frame.expression(k.revise(listed, time.Now()).Union(asked))
+	} else if listed != nil && !listed.IsSuperset(asked) {
+		wanted = k.frame.expression(listed.Union(asked))
+	}
+	if wanted != condition.Expression {
+		condition.Expression = wanted
+		// A strategic patch touches this condition alone, and leaves the other fields to Helm or Argo CD.
+		if err := k.live.Patch(ctx, &registration, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{})); err != nil {
+			return err
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.listed = listOf(wanted)
+	return nil
+}
+
+// revise gives what is needed, and of what is listed all that has not been needless for long.
+func (k *Keeper) revise(listed sets.Set[string], now time.Time) sets.Set[string] {
+	list, needless := k.needed.Clone(), listed.Difference(k.needed)
+	maps.DeleteFunc(k.unneededSince, func(entry string, _ time.Time) bool { return !needless.Has(entry) })
+	for entry := range needless {
+		if k.unneededSince[entry].IsZero() {
+			k.unneededSince[entry] = now
+		}
+		if now.Sub(k.unneededSince[entry]) < linger && !strings.HasPrefix(entry, spared) {
+			list.Insert(entry)
+		}
+	}
+	return list
+}
+
+// conditionIn finds the condition, and adds an empty one where it is missing. It is nil if the webhook is.
+func conditionIn(registration *admissionregistrationv1.MutatingWebhookConfiguration) *admissionregistrationv1.MatchCondition {
+	for i := range registration.Webhooks {
+		if webhook := &registration.Webhooks[i]; webhook.Name == Webhook {
+			at := slices.IndexFunc(webhook.MatchConditions, func(c admissionregistrationv1.MatchCondition) bool { return c.Name == Condition })
+			if at < 0 {
+				at = len(webhook.MatchConditions)
+				webhook.MatchConditions = append(webhook.MatchConditions, admissionregistrationv1.MatchCondition{Name: Condition})
+			}
+			return &webhook.MatchConditions[at]
+		}
+	}
+	return nil
+}

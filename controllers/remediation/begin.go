@@ -1,0 +1,242 @@
+package remediation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/state"
+	"github.com/elbowroom/elbowroom/internal/words"
+)
+
+const (
+	// roundsShown is how far ahead the status lists steps.
+	roundsShown = 5
+	// mostSteps keeps a Remediation small. A repair that needs more goes on in another.
+	mostSteps = 200
+	// catchUpTime is how long to wait for the cluster to settle after a round.
+	catchUpTime = 30 * time.Second
+)
+
+// beginRound plans afresh, and either opens the plan's first round, waits, or ends the repair.
+func (r *run) beginRound(ctx context.Context) error {
+	if err := r.checkEdits(ctx); err != nil {
+		return err
+	}
+	past, err := state.ReadHistory(ctx, r.Cached)
+	if err != nil {
+		return err
+	}
+	c := diagnose.New(r.View.Snapshot(), past.Inform(r.Policy, r.now))
+	w := c.Snapshot.Workload(r.subject())
+	if why := r.refusal(c, w, past); why != "" {
+		if r.status.Phase == "" {
+			r.finish(v1alpha1.PhaseRefused, why)
+			return nil
+		}
+		return cancelled("%s", why)
+	}
+	r.status.Phase, r.status.SubjectUID = v1alpha1.PhaseRunning, w.UID
+	r.status.Steps = slices.DeleteFunc(r.status.Steps, func(step v1alpha1.StepStatus) bool { return step.State == v1alpha1.StepPlanned })
+	if len(r.status.Steps) == 0 {
+		r.status.Revision = w.Incarnation()
+	}
+	if r.catchingUp(c) {
+		r.again = poll / 4
+		return nil
+	}
+	if err := r.earlierOnesHold(ctx); err != nil {
+		return err
+	}
+	problems := c.Problems(w)
+	tryFailedNodesLast(problems, past.FailedNodes(r.subject()))
+	// Each answer of the API server may change the plan, and so whose successor there is to ask about.
+	for taken := len(r.status.Steps); ; r.status.Steps = r.status.Steps[:taken] {
+		p := plan.For(c, w, problems, roundsShown)
+		steps := r.withoutRepeats(p.Steps)
+		switch planned := slices.ContainsFunc(steps, plan.Active); {
+		case !planned && len(c.Rehearsals) > 0:
+			// The model would ask for this repair again at once, so it has to back off.
+			return failed("no pod was stopped: %s", strings.Join(words.Lines(p.Obstacles), "; "))
+		case !planned || taken >= mostSteps:
+			return r.conclude(ctx, c, w, problems, p)
+		}
+		round := r.appendPlanned(steps)
+		if why := r.mustWait(c, round, past); why != "" {
+			return r.idle(ctx, w, "waiting: "+why)
+		}
+		i := slices.IndexFunc(round, func(step *v1alpha1.StepStatus) bool {
+			_, asked := c.Rehearsals[workloadOf(c, step)]
+			return state.Disrupts(step.Step) && !asked
+		})
+		if i < 0 {
+			return r.openInTurn(ctx, c, w, round)
+		}
+		waiting, err := r.rehearse(ctx, c, round[i])
+		if err != nil {
+			return err
+		}
+		if waiting.pending() {
+			r.again = r.unansweredPoll()
+			return r.idle(ctx, w, "waiting for "+waiting.what)
+		}
+	}
+}
+
+func workloadOf(c *diagnose.Cluster, step *v1alpha1.StepStatus) *snapshot.Workload {
+	if step.Workload == nil {
+		return nil
+	}
+	return c.Snapshot.Workload(*step.Workload)
+}
+
+func (r *run) openInTurn(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, round []*v1alpha1.StepStatus) error {
+	// What others have begun must be known for certain, and the cache may lag.
+	past, err := state.ReadHistory(ctx, r.Live)
+	if err != nil {
+		return err
+	}
+	if why := r.mustWait(c, round, past); why != "" {
+		return r.idle(ctx, w, "waiting: "+why)
+	}
+	r.open(c, round)
+	return nil
+}
+
+func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past state.History) string {
+	if w == nil || w.Meta == nil || r.status.SubjectUID != "" && w.UID != r.status.SubjectUID {
+		return fmt.Sprintf("%s does not exist", r.subject())
+	}
+	if setting := r.Policy.Withheld(w, c.Wishes(w), r.requested()); setting != "" {
+		return "not allowed: to allow it, " + setting
+	}
+	if why, lasting := past.Restraint(w.Reference, w.Incarnation(), r.now); r.status.Phase == "" && lasting {
+		return why
+	}
+	for _, other := range past.For(r.subject()).Open() {
+		if r.status.Phase == "" && other.UID != r.remediation.UID && other.Status.Phase != "" {
+			return fmt.Sprintf("Remediation %s is repairing it already", other.Name)
+		}
+	}
+	return ""
+}
+
+// catchingUp reports whether the snapshot still lacks the results of the last round.
+func (r *run) catchingUp(c *diagnose.Cluster) bool {
+	for _, step := range r.status.Steps {
+		if plan.AddsCapacity(step.Step) && step.MakesRoomFor != nil && r.now.Sub(step.Since.Time) < catchUpTime {
+			if pod := c.Snapshot.Pod(*step.MakesRoomFor); pod != nil && pod.Unscheduled() {
+				return true
+			}
+		}
+		if step.Workload == nil || r.now.Sub(step.Since.Time) > catchUpTime {
+			continue
+		}
+		if old := c.Snapshot.Pod(step.Target); old != nil && !old.Terminating() && (old.Node == nil || step.Action != v1alpha1.ActionRecreatePod) {
+			return true
+		}
+		if node := c.Snapshot.Node(step.Node); node != nil && node.Labels[marks.HeldBy] == string(r.id) {
+			return true
+		}
+		w := c.Snapshot.Workload(*step.Workload)
+		if w != nil && w.Meta != nil && len(w.Replicas()) < max(step.Replicas, 1) && w.Desired() >= step.Replicas {
+			return true
+		}
+		if step.Replacement != nil && step.Action != v1alpha1.ActionReserveCapacity && step.Reason != v1alpha1.ReasonRolloutDeadlock {
+			if successor := c.Snapshot.Pod(*step.Replacement); successor == nil || !snapshot.IsReady(successor.Pod) {
+				return r.now.Sub(step.Since.Time) < idlePoll
+			}
+		}
+	}
+	return false
+}
+
+// tryFailedNodesLast keeps one node that always fails from holding up the rest of a fleet.
+func tryFailedNodesLast(problems []*diagnose.Problem, failedInOrder []string) {
+	rank := map[string]int{}
+	for i, name := range failedInOrder {
+		rank[name] = i + 1
+	}
+	for _, p := range problems {
+		slices.SortStableFunc(p.Pods, func(a, b *snapshot.Pod) int { return rank[a.PinnedTo()] - rank[b.PinnedTo()] })
+	}
+}
+
+// withoutRepeats drops the steps that are taken once in a repair. Pods that were created again
+// and still lack what admission should have added would not get it a second time either.
+func (r *run) withoutRepeats(steps []v1alpha1.Step) []v1alpha1.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(step v1alpha1.Step) bool {
+		if plan.AddsCapacity(step) && step.Reason == v1alpha1.ReasonReplicasClumped {
+			// This is one more try after a launch that failed, not a need that the next plan would show met.
+			return r.lastStep(plan.AddsCapacity) >= 0
+		}
+		return (!plan.Active(step) || step.Action == v1alpha1.ActionRecreatePod) && r.hasTaken(step.Action)
+	})
+}
+
+func (r *run) hasTaken(action v1alpha1.Action) bool {
+	return slices.ContainsFunc(r.status.Steps, func(step v1alpha1.StepStatus) bool { return step.Action == action })
+}
+
+// appendPlanned adds steps to the status, and gives those of the first round.
+func (r *run) appendPlanned(steps []v1alpha1.Step) []*v1alpha1.StepStatus {
+	steps = steps[:min(len(steps), mostSteps)]
+	offset, first := -steps[0].Round+1, len(r.status.Steps)
+	if first > 0 {
+		offset += r.status.Steps[first-1].Round
+	}
+	for _, step := range steps {
+		step.Round += offset
+		r.status.Steps = append(r.status.Steps, v1alpha1.StepStatus{Step: step, State: v1alpha1.StepPlanned})
+	}
+	var round []*v1alpha1.StepStatus
+	for i := first; i < len(r.status.Steps) && r.status.Steps[i].Round == r.status.Steps[first].Round; i++ {
+		round = append(round, &r.status.Steps[i])
+	}
+	return round
+}
+
+// idle waits without holding the subject's pods, which the last round may have left held for this one.
+func (r *run) idle(ctx context.Context, w *snapshot.Workload, message string) error {
+	r.status.Message = message
+	if r.again == poll {
+		r.again = idlePoll
+	}
+	if slices.ContainsFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] == string(r.id) }) {
+		_, err := r.writer.Release(ctx, r.id)
+		return err
+	}
+	return nil
+}
+
+// open records that a round has begun. The writes follow in the next pass.
+func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
+	for _, step := range round {
+		r.enter(step, v1alpha1.StepPreparing)
+		step.StartedAt = step.Since
+		if step.Workload != nil {
+			w := c.Snapshot.Workload(*step.Workload)
+			step.Revision, step.Replicas = w.Revision(), w.Desired()
+		}
+		if pod := c.Snapshot.Pod(step.Target); pod != nil {
+			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+				step.Controller = &v1alpha1.Reference{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+			}
+		}
+		began := step.Step
+		if step.Unrehearsed = c.Rehearsals[workloadOf(c, step)].Modelled; step.Unrehearsed != "" {
+			began.Description += " (its successor was modelled, not rehearsed: " + step.Unrehearsed + ")"
+		}
+		r.status.Message = began.Description
+		r.announcements = append(r.announcements, func() { r.Events.Began(r.subject(), &began) })
+	}
+}

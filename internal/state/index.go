@@ -1,0 +1,33 @@
+package state
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/marks"
+)
+
+// IndexOpen finds the Remediations that have not finished: by repair ID, or all of them by AnyOpen.
+const (
+	IndexOpen = "open"
+	AnyOpen   = "any"
+)
+
+// IndexRemediations adds IndexOpen to a cache.
+func IndexRemediations(ctx context.Context, indexer client.FieldIndexer) error {
+	return indexer.IndexField(ctx, &v1alpha1.Remediation{}, IndexOpen, func(object client.Object) []string {
+		if r, ok := object.(*v1alpha1.Remediation); ok && !r.Status.Phase.Finished() {
+			return []string{string(marks.IDOf(r.UID)), AnyOpen}
+		}
+		return nil
+	})
+}
+
+// ReadHistory lists all Remediations. Those from a cache must not be changed.
+func ReadHistory(ctx context.Context, reader client.Reader) (History, error) {
+	var list v1alpha1.RemediationList
+	err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	return HistoryOf(&list), err
+}

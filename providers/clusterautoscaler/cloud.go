@@ -1,0 +1,135 @@
+package clusterautoscaler
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/providers/instancetype"
+)
+
+// priceLabel is a convention of eks-node-viewer's, and all that tells a price without cloud credentials.
+const priceLabel = "eks-node-viewer/instance-price"
+
+// Annotate adds to what the autoscalers' providers know. The view may be nil.
+func Annotate(capacity *snapshot.Capacity, view *cloud.View, nodes []*corev1.Node) {
+	capacity.Prices, capacity.PricedOnDemand = map[string]float64{}, map[string]bool{}
+	// A NodePool may launch a type in any of its zones, so the dearest has to be within the cap.
+	note := func(name string, price float64) { capacity.Prices[name] = max(capacity.Prices[name], price) }
+	for _, node := range nodes {
+		if price, err := strconv.ParseFloat(node.Labels[priceLabel], 64); err == nil && price > 0 {
+			name := node.Labels[corev1.LabelInstanceTypeStable]
+			note(name, price)
+			capacity.PricedOnDemand[name] = capacity.PricedOnDemand[name] || !topology.IsSpot(node.Labels)
+		}
+	}
+	if view == nil {
+		return
+	}
+	for _, t := range view.InstanceTypes {
+		note(t.Name, 0)
+		for _, offering := range t.Spot {
+			note(t.Name, offering.Price)
+		}
+	}
+	capacity.Added += len(view.Groups)
+	capacity.Catalogued = len(view.InstanceTypes) > 0
+	for _, group := range view.Groups {
+		if pool := PoolOf(capacity.Pools, group); pool != nil {
+			describeOwned(pool, group, view)
+		}
+	}
+	for _, source := range slices.Sorted(maps.Keys(view.Templates)) {
+		capacity.Clonable = append(capacity.Clonable, &snapshot.Pool{
+			Ref:        v1alpha1.Reference{Kind: Kind, Name: source},
+			Autoscaler: snapshot.ClusterAutoscaler,
+			Catalogue:  clones{view: view, source: source},
+			Taints:     view.Templates[source].Taints,
+		})
+	}
+	for _, source := range slices.Sorted(maps.Keys(view.Refusals)) {
+		capacity.Clonable = append(capacity.Clonable, &snapshot.Pool{
+			Ref: v1alpha1.Reference{Kind: Kind, Name: source}, Unavailable: view.Refusals[source],
+		})
+	}
+}
+
+// PoolOf gives an owned group as cluster-autoscaler reports it, or nil until it has noticed the group.
+func PoolOf(pools []*snapshot.Pool, group cloud.Group) *snapshot.Pool {
+	for _, pool := range pools {
+		if pool.Autoscaler == snapshot.ClusterAutoscaler && group.AutoscalerName != "" && strings.HasPrefix(pool.Ref.Name, group.AutoscalerName) {
+			return pool
+		}
+	}
+	return nil
+}
+
+// describeOwned replaces guesses about an owned group with what the cloud says of it.
+func describeOwned(pool *snapshot.Pool, group cloud.Group, view *cloud.View) {
+	if template, known := view.Templates[group.Source]; known && len(pool.Nodes) == 0 {
+		pool.Catalogue, pool.Taints = clones{view: view, source: group.Source, only: &group.Pool}, template.Taints
+	}
+	switch {
+	case group.Failure != nil:
+		pool.Unavailable, pool.OutOfQuota = group.Failure.Message, group.Failure.Cause == cloud.Quota
+	case group.State != cloud.Ready:
+		pool.Unavailable = "the group is " + strings.ToLower(string(group.State))
+	}
+}
+
+// clones offers the spot pools that a source has no clone for, or only the one pool of a clone.
+type clones struct {
+	view   *cloud.View
+	source string
+	only   *cloud.Pool
+}
+
+// Offers implements snapshot.Catalogue.
+func (c clones) Offers(wish snapshot.Wish) []snapshot.Offer {
+	template := c.view.Templates[c.source]
+	var offers []snapshot.Offer
+	for _, t := range c.view.InstanceTypes {
+		if c.only == nil && !slices.Contains(template.InstanceTypes, t.Name) {
+			continue
+		}
+		for _, offering := range t.Spot {
+			pool := cloud.Pool{Source: c.source, InstanceType: t.Name, Zone: offering.Zone}
+			cloned := slices.ContainsFunc(c.view.Groups, func(g cloud.Group) bool { return g.Pool == pool })
+			if c.only != nil && *c.only == pool || c.only == nil && !cloned && slices.Contains(template.Zones, offering.Zone) {
+				offers = append(offers, offer(template, t, offering, wish))
+			}
+		}
+	}
+	return offers
+}
+
+func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offering, wish snapshot.Wish) snapshot.Offer {
+	labels := map[string]string{corev1.LabelOSStable: "linux"}
+	maps.Copy(labels, template.Labels)
+	labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelTopologyZone], labels[corev1.LabelArchStable] = t.Name, offering.Zone, t.Architecture
+	for key := range wish.Labels {
+		if topology.IsZoneAlias(key) {
+			labels[key] = offering.Zone
+		}
+	}
+	capacity := snapshot.ResourcesOf(t.Capacity)
+	shape := instancetype.Shape{CPUs: capacity.CPU / 1000, Memory: capacity.Memory}
+	allocatable := capacity.Minus(shape.Capacity()).Plus(shape.Allocatable(wish.Requests))
+	allocatable.Pods = shape.Capacity().Pods
+	for _, pods := range []int64{t.Pods, template.Pods} {
+		if pods > 0 {
+			allocatable.Pods = pods
+		}
+	}
+	return snapshot.Offer{Labels: labels, Capacity: capacity, Allocatable: allocatable, Certainty: snapshot.Estimated, Price: offering.Price}
+}
+
+// Domains implements snapshot.Catalogue.
+func (clones) Domains(string) (values []string, more bool) { return nil, false }
