@@ -1,209 +1,74 @@
-// Package controllers wires the controller together.
+// Package controllers wires the controllers together. None of them imports another: each is handed here what it needs.
 package controllers
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
-
-	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/controllers/admission"
 	"github.com/elbowroom/elbowroom/controllers/admission/scope"
 	"github.com/elbowroom/elbowroom/controllers/capacity"
 	"github.com/elbowroom/elbowroom/controllers/detection"
+	"github.com/elbowroom/elbowroom/controllers/podmarks"
 	"github.com/elbowroom/elbowroom/controllers/remediation"
-	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/cloud"
-	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/events"
-	"github.com/elbowroom/elbowroom/internal/install"
-	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/metrics"
-	"github.com/elbowroom/elbowroom/internal/policy"
-	"github.com/elbowroom/elbowroom/internal/slack"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
 
-// Options are what the command line sets.
-type Options struct {
-	Configuration v1alpha1.Configuration
-	// Cloud is nil where none is configured.
-	Cloud cloud.Provider
-	// GroupsConfigMap, if set, is kept filled with the names of the node groups that Elbowroom owns.
-	GroupsConfigMap string
-	// Slack is nil where none is configured.
-	Slack *slack.Notifier
-	// Local runs outside the cluster, on free loopback ports, and installs what is needed.
-	Local bool
-	// Namespace holds the lease and the placeholders.
-	Namespace   string
-	LeaderElect bool
-
-	MetricsAddress, HealthAddress string
-	Webhook                       WebhookOptions
+// Set is the controllers of one replica. In observe mode it has only the Loop.
+type Set struct {
+	Loop        *Loop
+	Remediation *remediation.Controller
+	// Pods and Annotations are the webhooks.
+	Pods        *admission.Handler
+	Annotations *admission.Warner
 }
 
-// Run runs the controller until the context ends.
-func Run(ctx context.Context, cluster *rest.Config, options Options) error {
-	// Karpenter's types add themselves to client-go's scheme.
-	scheme := clientgoscheme.Scheme
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
-		return err
-	}
-	cluster.Wrap(apply.WithoutEvictionRetries)
-	live, err := client.New(cluster, client.Options{Scheme: scheme})
-	if err != nil {
-		return err
-	}
-	if options.Cloud != nil && options.GroupsConfigMap != "" {
-		options.Cloud = install.RecordGroups(options.Cloud, live, client.ObjectKey{Namespace: options.Namespace, Name: options.GroupsConfigMap})
-	}
-	acts := options.Configuration.Mode != v1alpha1.ModeObserve
-	var serving webhook.Options
-	var rotator *install.Rotator
-	if options.Local {
-		local, err := install.PrepareLocal()
-		if err != nil {
-			return err
-		}
-		options.MetricsAddress, options.HealthAddress, serving = local.MetricsAddress, local.HealthAddress, local.Webhook
-		if acts {
-			if err := local.Install(ctx, live, options.Namespace); err != nil {
-				return fmt.Errorf("preparing the cluster: %w", err)
-			}
-			defer local.RemoveWebhook(ctx, live)
-			options.Webhook.Name = install.LocalWebhookName
-		}
-	} else if acts {
-		if serving, rotator, err = options.Webhook.server(live, options.Namespace); err != nil {
-			return err
-		}
-	}
-	mgr, err := manager.New(cluster, manager.Options{
-		Scheme:                 scheme,
-		Cache:                  state.CacheOptions(),
-		Metrics:                options.metricsServer(),
-		HealthProbeBindAddress: options.HealthAddress,
-		WebhookServer:          webhook.NewServer(serving),
-		// A lease is a write, and observe mode makes none but events.
-		LeaderElection:                options.LeaderElect && acts,
-		LeaderElectionID:              "elbowroom",
-		LeaderElectionNamespace:       options.Namespace,
-		LeaderElectionReleaseOnCancel: true,
-	})
-	if err != nil {
-		return err
-	}
-	if rotator != nil {
-		if err := mgr.Add(rotator); err != nil {
-			return err
-		}
-	}
-	var notifiers []events.Notifier
-	if options.Slack != nil {
-		notifiers = append(notifiers, options.Slack)
-		if err := mgr.Add(options.Slack); err != nil {
-			return err
-		}
-	}
-	recorder, stopRecording, err := newRecorder(cluster, scheme, notifiers)
-	if err != nil {
-		return err
-	}
-	defer stopRecording()
-	if err := register(ctx, mgr, live, recorder, options); err != nil {
-		return err
-	}
-	log.FromContext(ctx).Info("starting", "mode", options.Configuration.Mode, "metrics", options.MetricsAddress, "health", options.HealthAddress)
-	return mgr.Start(ctx)
+// Shared is what the controllers have in common.
+type Shared struct {
+	Cluster *state.Cluster
+	Events  *events.Recorder
+	// Namespace is where placeholders run.
+	Namespace string
+	// Groups is nil where no cloud is configured, and Scope where the webhook is sent every pod.
+	Groups *capacity.Keeper
+	Scope  *scope.Keeper
 }
 
-// metricsServer serves only those whom the API server lets read /metrics, since the series name workloads. A local run is on loopback.
-func (o Options) metricsServer() metricsserver.Options {
-	if o.Local {
-		return metricsserver.Options{BindAddress: o.MetricsAddress}
+// New gives the controllers, not yet running.
+func New(ctx context.Context, shared Shared) (*Set, error) {
+	cluster := shared.Cluster
+	findings := &detection.Controller{Cluster: cluster, Events: shared.Events}
+	set := &Set{Loop: &Loop{cluster: cluster, readers: []stage{{"reporting", findings.Report}}}}
+	if cluster.Policy.Mode == v1alpha1.ModeObserve {
+		return set, nil
 	}
-	return metricsserver.Options{
-		BindAddress: o.MetricsAddress, SecureServing: true, TLSOpts: []func(*tls.Config){withoutHTTP2},
-		FilterProvider: filters.WithAuthenticationAndAuthorization,
+	adjustments := &admission.AdjustmentCache{Scope: shared.Scope}
+	podMarks := &podmarks.Controller{Cluster: cluster, Events: shared.Events}
+	added := &capacity.Controller{Cluster: cluster, Events: shared.Events, Groups: shared.Groups}
+	set.Pods = &admission.Handler{Cluster: cluster, Adjustments: adjustments}
+	set.Annotations = &admission.Warner{Policy: cluster.Policy, Adjustments: adjustments}
+	set.Remediation = &remediation.Controller{Cluster: cluster, Events: shared.Events, Namespace: shared.Namespace}
+	if shared.Groups != nil {
+		set.Remediation.WantGroup = shared.Groups.Want
 	}
-}
-
-func register(ctx context.Context, mgr manager.Manager, live client.Client, recorder *events.Recorder, options Options) error {
-	cluster, err := state.New(mgr)
-	if err != nil {
-		return err
+	set.Loop.readers = slices.Insert(set.Loop.readers, 0, stage{"working out what admission does", adjustments.Update})
+	set.Loop.writers = []stage{
+		{"sweeping", set.Remediation.Sweep},
+		{"renewing holds", podMarks.RenewHolds},
+		{"taking capacity back", added.TakeBack},
+		{"noting evictions", findings.NoteEvictions},
+		{"opening repairs", findings.Open},
+		{"keeping pins", podMarks.KeepPins},
+		{"probing Karpenter", podMarks.ProbeKarpenter},
+		{"keeping deletion costs", podMarks.KeepCosts},
+		{"pruning", set.Remediation.Prune},
 	}
-	rules, standing := policy.New(options.Configuration), &admission.Standing{}
-	rules.Rehearses = rules.Mode != v1alpha1.ModeObserve
-	var keeper *capacity.Keeper
-	if options.Cloud != nil {
-		keeper = capacity.New(options.Cloud, rules, cluster.Poke)
-		cluster.Include(func(inventory *collect.Inventory) { inventory.Cloud = keeper.View() })
-		if err := mgr.Add(keeper); err != nil {
-			return err
-		}
+	if err := state.IndexRemediations(ctx, cluster.View); err != nil {
+		return nil, fmt.Errorf("watching Remediations (is the CRD installed? --local installs it): %w", err)
 	}
-	loop := &detection.Loop{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Standing: standing, Elected: mgr.Elected()}
-	err = errors.Join(mgr.Add(loop), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", func(*http.Request) error {
-		select {
-		case <-cluster.Synced():
-			return nil
-		default:
-			return errors.New("the cluster has not been read yet")
-		}
-	}))
-	if err != nil || rules.Mode == v1alpha1.ModeObserve {
-		return err
-	}
-	if err := state.IndexRemediations(ctx, mgr.GetFieldIndexer()); err != nil {
-		return fmt.Errorf("watching Remediations (is the CRD installed? --local installs it): %w", err)
-	}
-	standing.Scope = scope.NewKeeper(live, mgr.GetCache(), rules, options.Webhook.Name, options.Namespace, mgr.Elected())
-	if err := mgr.Add(standing.Scope); err != nil {
-		return err
-	}
-	server := mgr.GetWebhookServer()
-	server.Register(admission.Path, &webhook.Admission{Handler: metrics.TimeWebhook("pods", &admission.Handler{
-		Cached: mgr.GetCache(), Policy: rules, Standing: standing, Synced: cluster.Synced(),
-		Lease: func() marks.Lease { return cluster.MoveLease(rules) },
-	})})
-	server.Register(admission.WarnPath, &webhook.Admission{Handler: metrics.TimeWebhook("annotations", &admission.Warner{Policy: rules, Standing: standing})})
-	repairs := &remediation.Controller{Cloud: keeper, Live: live, Cached: mgr.GetCache(), View: cluster, Policy: rules, Events: recorder, Namespace: options.Namespace}
-	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), admission.Index(ctx, mgr.GetFieldIndexer()),
-		loop.WatchEvictions(ctx, mgr.GetCache()), repairs.Register(mgr))
-}
-
-// newRecorder writes core events. The newer API folds events of one reason into a series, which would hide all steps but the first.
-func newRecorder(cluster *rest.Config, scheme *runtime.Scheme, notifiers []events.Notifier) (*events.Recorder, func(), error) {
-	clients, err := kubernetes.NewForConfig(cluster)
-	if err != nil {
-		return nil, nil, err
-	}
-	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(eventCorrelation()))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.CoreV1().Events("")})
-	return events.New(broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "elbowroom"}), notifiers...), broadcaster.Shutdown, nil
-}
-
-// eventCorrelation lets a long repair be told in full. The defaults would fold its steps into one event from the tenth on, and drop its outcome.
-func eventCorrelation() record.CorrelatorOptions {
-	return record.CorrelatorOptions{BurstSize: 100, QPS: 0.1, MaxEvents: 1000}
+	return set, errors.Join(admission.Index(ctx, cluster.View), findings.WatchEvictions(ctx))
 }

@@ -2,24 +2,20 @@ package admission
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/plan"
-	"github.com/elbowroom/elbowroom/internal/policy"
-	"github.com/elbowroom/elbowroom/internal/state"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/test/fixture"
 )
@@ -41,25 +37,16 @@ func TestTheWebhookAndAPassShareAState(t *testing.T) {
 		raw, _ := json.Marshal(successor)
 		pods = append(pods, raw)
 	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		t.Fatal(err)
-	}
-	none := func(client.Object) []string { return nil }
-	cached := fake.NewClientBuilder().WithScheme(scheme).WithIndex(&corev1.Pod{}, indexController, none).WithIndex(&v1alpha1.Remediation{}, state.IndexOpen, none)
-	for _, d := range c.Raw.Deployments {
-		cached.WithObjects(d.DeepCopy())
-	}
-	synced := make(chan struct{})
-	close(synced)
-	h := &Handler{Cached: cached.Build(), Policy: policy.New(config.Default()), Standing: &Standing{}, Synced: synced}
+	h := newHandler(t, config.Default(), lists.Map(c.Raw.Deployments, func(d *appsv1.Deployment) client.Object { return d.DeepCopy() })...)
 
 	pass := func(meanwhile func()) (steps int) {
 		cluster := diagnose.New(c.Snapshot(), h.Policy)
-		h.Standing.Update(cluster, cluster.Snapshot.Workloads)
+		if err := h.observe(cluster); err != nil {
+			t.Fatal(err)
+		}
 		meanwhile()
 		for _, w := range cluster.Snapshot.Workloads {
-			steps += len(analysis.Judge(cluster, w, plan.AllRounds).Plan.Steps)
+			steps += len(analysis.Analyze(cluster, w, plan.AllRounds).Plan.Steps)
 		}
 		return steps
 	}

@@ -13,9 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -23,7 +20,6 @@ import (
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/state"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/test/fixture"
 )
@@ -39,26 +35,18 @@ func handlerAndPods(f *testing.F) (*Handler, []*corev1.Pod) {
 	configuration := config.Default()
 	configuration.DaemonSets.Namespaces = []string{"*"}
 
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: policy.DaemonSetClass}, Value: 10, PreemptionPolicy: new(corev1.PreemptNever)}
+	h := newHandler(f, configuration, c.Raw.Deployments[0], class)
+	if err := h.observe(diagnose.New(c.Snapshot(), h.Policy)); err != nil {
 		f.Fatal(err)
 	}
-	none := func(client.Object) []string { return nil }
-	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: policy.DaemonSetClass}, Value: 10, PreemptionPolicy: new(corev1.PreemptNever)}
-	cached := fake.NewClientBuilder().WithScheme(scheme).WithObjects(c.Raw.Deployments[0], class).
-		WithIndex(&corev1.Pod{}, indexController, none).WithIndex(&v1alpha1.Remediation{}, state.IndexOpen, none).Build()
-	synced := make(chan struct{})
-	close(synced)
-	h := &Handler{Cached: cached, Policy: policy.New(configuration), Standing: &Standing{}, Synced: synced}
-	s := c.Snapshot()
-	h.Standing.Update(diagnose.New(s, h.Policy), s.Workloads)
 	return h, []*corev1.Pod{web.Pods[0], logs.Pods[0]}
 }
 
 func creation(pod []byte) admission.Request {
 	return admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{
 		Operation: admissionv1.Create, Namespace: "default", Object: runtime.RawExtension{Raw: pod},
-		UserInfo: authenticationv1.UserInfo{Username: controllerManager},
+		UserInfo: authenticationv1.UserInfo{Username: "system:kube-controller-manager"},
 	}}
 }
 

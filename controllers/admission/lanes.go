@@ -48,13 +48,13 @@ type admitted struct {
 
 // assignLane gives a pod of an annotated workload its preferences. Placement is that of a step which waits for the pod, or nil.
 func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, placement *v1alpha1.Placement, requestID string) error {
-	state := h.Standing.state.Load()
-	w, wishes, err := h.lookUp(ctx, snapshot.WorkloadOf(pod, owner))
-	if err != nil || w == nil || state == nil || !wishes.Diverse() || h.Policy.Withheld(w, wishes, false) != "" {
+	last := h.Adjustments.last.Load()
+	w, asked, err := h.lookUp(ctx, snapshot.WorkloadOf(pod, owner))
+	if err != nil || w == nil || last == nil || !asked.Diverse() || h.Policy.DeniedBy(w, asked, false) != "" {
 		return err
 	}
-	request := steer.LaneRequest{Pod: snapshot.NewPod(pod, w), Wishes: wishes, Replicas: w.Desired(), Selector: w.Selector(), Placement: placement}
-	open := steer.OpenLanes(state, request)
+	request := steer.LaneRequest{Pod: snapshot.NewPod(pod, w), Policy: asked, Replicas: w.Desired(), Selector: w.Selector(), Placement: placement}
+	open := steer.OpenLanes(last, request)
 
 	h.inFlight.mu.Lock()
 	defer h.inFlight.mu.Unlock()
@@ -62,14 +62,14 @@ func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1
 	if err != nil {
 		return err
 	}
-	h.inFlight.pods = slices.DeleteFunc(h.inFlight.pods, func(a admitted) bool { return visible[a.request] || time.Since(a.at) > inFlightTime })
+	h.inFlight.pods = slices.DeleteFunc(h.inFlight.pods, func(a admitted) bool { return visible[a.request] || h.Clock.Since(a.at) > inFlightTime })
 	for _, a := range h.inFlight.pods {
 		if a.owner == owner.UID {
 			taken = append(taken, a.lane)
 		}
 	}
 	if lane := steer.AssignLane(request, open, taken, requestID); lane != nil {
-		h.inFlight.pods = append(h.inFlight.pods, admitted{owner: owner.UID, request: requestID, lane: lane, at: time.Now()})
+		h.inFlight.pods = append(h.inFlight.pods, admitted{owner: owner.UID, request: requestID, lane: lane, at: h.Clock.Now()})
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1
 // siblingsLanes reads the cache and not the last pass, which would still count the pod that this one replaces.
 func (h *Handler) siblingsLanes(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference) (taken []steer.Lane, visible map[string]bool, err error) {
 	var siblings corev1.PodList
-	if err := h.Cached.List(ctx, &siblings, client.InNamespace(pod.Namespace), client.MatchingFields{indexController: string(owner.UID)}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := h.View.List(ctx, &siblings, client.InNamespace(pod.Namespace), client.MatchingFields{indexController: string(owner.UID)}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, nil, err
 	}
 	visible = map[string]bool{}
@@ -92,7 +92,7 @@ func (h *Handler) siblingsLanes(ctx context.Context, pod *corev1.Pod, owner *met
 			continue
 		}
 		var node corev1.Node
-		if err := h.Cached.Get(ctx, client.ObjectKey{Name: sibling.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		if err := h.View.Get(ctx, client.ObjectKey{Name: sibling.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 			return nil, nil, err
 		}
 		taken = append(taken, node.Labels)

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -17,16 +16,15 @@ import (
 
 // place adjusts a replica, and steers it if an open step is waiting for it.
 func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, requestID string) error {
-	var open v1alpha1.RemediationList
-	if err := h.Cached.List(ctx, &open, client.MatchingFields{state.IndexOpen: state.AnyOpen}, client.UnsafeDisableDeepCopy); err != nil {
+	open, err := h.OpenRemediations(ctx, state.AnyOpen)
+	if err != nil {
 		return err
 	}
 	workload := snapshot.WorkloadOf(pod, owner)
-	adjustment := h.Standing.adjustmentFor(workload, pod)
+	adjustment := h.Adjustments.adjustmentFor(workload, pod)
 	var awaiting *v1alpha1.StepStatus
 	var id marks.ID
-	for i := range open.Items {
-		remediation := &open.Items[i]
+	for _, remediation := range open {
 		if remediation.Status.Phase != v1alpha1.PhaseRunning {
 			continue
 		}
@@ -49,7 +47,7 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 	if awaiting == nil {
 		return h.assignLane(ctx, pod, owner, nil, requestID)
 	}
-	marks.Succeed(pod, awaiting.Target.UID, id, h.Lease())
+	marks.Succeed(pod, awaiting.Target.UID, id, h.MoveLease())
 	steer.Successor(pod, awaiting, id)
 	return h.assignLane(ctx, pod, owner, awaiting.Placement, requestID)
 }

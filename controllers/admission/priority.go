@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -17,32 +18,24 @@ import (
 func (h *Handler) grantPriority(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference) error {
 	// A DaemonSet's first pods can come before the cache has it. Their own annotations are then all there is to go by.
 	set := appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}}}
-	if err := h.Cached.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &set); client.IgnoreNotFound(err) != nil {
+	if err := h.View.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &set); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	var namespace corev1.Namespace
-	if err := h.Cached.Get(ctx, client.ObjectKey{Name: pod.Namespace}, &namespace); client.IgnoreNotFound(err) != nil {
+	if err := h.View.Get(ctx, client.ObjectKey{Name: pod.Namespace}, &namespace); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	w := &snapshot.Workload{Meta: &set.ObjectMeta, Template: &set.Spec.Template}
 	w.Kind, w.Namespace, w.Name = snapshot.KindDaemonSet, pod.Namespace, owner.Name
-	if h.Policy.Withheld(w, h.Policy.WishesOf(w, &namespace), false) != "" {
+	if h.Policy.DeniedBy(w, h.Policy.ForWorkload(w, &namespace), false) != "" {
 		return nil
 	}
 	var classes schedulingv1.PriorityClassList
 	var quotas corev1.ResourceQuotaList
-	if err := errors.Join(h.Cached.List(ctx, &classes, client.UnsafeDisableDeepCopy),
-		h.Cached.List(ctx, &quotas, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)); err != nil {
+	if err := errors.Join(h.View.List(ctx, &classes, client.UnsafeDisableDeepCopy),
+		h.View.List(ctx, &quotas, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
-	h.Policy.GrantFor(pod, &snapshot.Objects{PriorityClasses: pointers(classes.Items), Quotas: pointers(quotas.Items)}).Apply(&pod.Spec)
+	h.Policy.GrantFor(pod, &snapshot.Objects{PriorityClasses: lists.Pointers(classes.Items), Quotas: lists.Pointers(quotas.Items)}).Apply(&pod.Spec)
 	return nil
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

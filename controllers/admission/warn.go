@@ -18,14 +18,11 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// WarnPath is where the webhook that checks annotations is served.
-const WarnPath = "/check-annotations"
-
 // Warner has kubectl print a warning for each mistake in an annotation. It refuses nothing.
 // Before it answers it has a newly annotated workload's pods sent to the pod webhook, so that the very first get their lanes.
 type Warner struct {
-	Policy   policy.Policy
-	Standing *Standing
+	Policy      policy.Policy
+	Adjustments *AdjustmentCache
 }
 
 // annotated is the parts of a workload or a Namespace that carry annotations.
@@ -53,13 +50,13 @@ func (h *Warner) Handle(ctx context.Context, request admission.Request) admissio
 			w.Kind, w.Namespace, w.Name = request.Kind.Kind, request.Namespace, object.Metadata.Name
 			w.Meta, w.Template = &object.Metadata, &corev1.PodTemplateSpec{ObjectMeta: object.Spec.Template.Metadata}
 		}
-		wishes := h.Policy.WishesOf(w, namespace)
+		asked := h.Policy.ForWorkload(w, namespace)
 		// A Namespace's annotation is for workloads of any size.
-		mistakes := slices.Concat(wishes.Mistakes, wishes.BeyondCap(ptr.Deref(object.Spec.Replicas, math.MaxInt)))
-		if state := h.Standing.state.Load(); state != nil {
-			mistakes = append(mistakes, wishes.UnknownKeys(state.Snapshot)...)
+		mistakes := slices.Concat(asked.Mistakes, asked.BeyondCap(ptr.Deref(object.Spec.Replicas, math.MaxInt)))
+		if last := h.Adjustments.last.Load(); last != nil {
+			mistakes = append(mistakes, asked.UnknownKeys(last.Snapshot)...)
 			if !ptr.Deref(request.DryRun, false) {
-				h.include(ctx, w, namespace, state.Snapshot)
+				h.include(ctx, w, namespace, last.Snapshot)
 			}
 		}
 		for i := range mistakes {
@@ -77,6 +74,6 @@ func (h *Warner) include(ctx context.Context, w *snapshot.Workload, namespace *c
 		valid = valid && len(validation.IsDNS1123Subdomain(w.Name)) == 0 && (w.Kind == snapshot.KindDeployment || w.Kind == snapshot.KindStatefulSet)
 	}
 	if valid && scope.GivesLanes(h.Policy, namespace, w) {
-		h.Standing.Scope.Include(ctx, w.Reference)
+		h.Adjustments.Scope.Include(ctx, w.Reference)
 	}
 }

@@ -1,4 +1,3 @@
-// Package capacity talks to the cloud in the background, so that no pass and no reconcile ever waits for it.
 package capacity
 
 import (
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 )
 
@@ -20,15 +20,15 @@ const (
 	quietInterval = time.Minute
 	// templateLife is how long a source's description is kept.
 	templateLife = 10 * time.Minute
-	// wishLife is how long a request stands if it is not renewed, as when its repair has ended.
-	wishLife    = 10 * time.Second
+	// requestLife is how long a request stands if it is not renewed, as when its repair has ended.
+	requestLife = 10 * time.Second
 	callTimeout = time.Minute
 	mostBackoff = 5 * time.Minute
 	// refusalLife is how long a group that the cloud would not delete is left alone, so that the others get their turn.
 	refusalLife = 10 * time.Minute
 )
 
-// Keeper reads the cloud, and makes the one change that is asked of it. Only the leader asks for any.
+// Keeper reads the cloud, and makes the one change that the leader asks of it. It runs in the background, so that no pass and no reconcile waits for the cloud.
 type Keeper struct {
 	provider cloud.Provider
 	policy   policy.Policy
@@ -38,7 +38,7 @@ type Keeper struct {
 	mu   sync.Mutex
 	view *cloud.View
 	// wanted is to be created, and retiring to be deleted.
-	wanted   *wish
+	wanted   *request
 	retiring string
 	refused  map[string]time.Time
 	// attentive is until when the cloud is watched closely.
@@ -49,7 +49,7 @@ type Keeper struct {
 	blind bool
 }
 
-type wish struct {
+type request struct {
 	pool    cloud.Pool
 	renewed time.Time
 	failure *cloud.Error
@@ -60,11 +60,8 @@ func New(provider cloud.Provider, p policy.Policy, changed func()) *Keeper {
 	return &Keeper{provider: provider, policy: p, changed: changed, wake: make(chan struct{}, 1), refused: map[string]time.Time{}}
 }
 
-// View gives what was last read, or nil. A nil Keeper stands for no cloud.
+// View gives what was last read, or nil.
 func (k *Keeper) View() *cloud.View {
-	if k == nil {
-		return nil
-	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.view
@@ -74,8 +71,8 @@ func (k *Keeper) View() *cloud.View {
 func (k *Keeper) Want(pool cloud.Pool) (*cloud.Group, *cloud.Error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.wanted == nil || k.wanted.pool != pool || time.Since(k.wanted.renewed) > wishLife {
-		k.wanted = &wish{pool: pool}
+	if k.wanted == nil || k.wanted.pool != pool || time.Since(k.wanted.renewed) > requestLife {
+		k.wanted = &request{pool: pool}
 		k.poke()
 	}
 	k.wanted.renewed, k.attentive = time.Now(), time.Now().Add(k.policy.Limits.MoveTimeout.Duration)
@@ -168,7 +165,7 @@ func (k *Keeper) turn(ctx context.Context) error {
 func (k *Keeper) change(ctx context.Context) (changed bool, err error) {
 	k.mu.Lock()
 	wanted, retiring, groups := k.wanted, k.retiring, k.view.Groups
-	if wanted != nil && (wanted.failure != nil || time.Since(wanted.renewed) > wishLife) {
+	if wanted != nil && (wanted.failure != nil || time.Since(wanted.renewed) > requestLife) {
 		wanted = nil
 	}
 	k.retiring = ""
@@ -275,7 +272,7 @@ func (k *Keeper) readTemplates(ctx context.Context, view *cloud.View) error {
 		} else if err != nil {
 			return err
 		}
-		template.InstanceTypes = slices.DeleteFunc(slices.Clone(template.InstanceTypes), func(name string) bool { return !k.policy.AllowsType(name) })
+		template.InstanceTypes = lists.Filter(template.InstanceTypes, k.policy.AllowsType)
 		templates[source] = template
 	}
 	view.Templates, view.Refusals, k.templatesRead = templates, refusals, time.Now()

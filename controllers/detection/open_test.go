@@ -23,10 +23,10 @@ import (
 )
 
 func TestWhichRepairsStart(t *testing.T) {
-	others := func(count int, phase v1alpha1.Phase, state v1alpha1.StepState) (past state.History) {
+	others := func(count int, phase v1alpha1.Phase, at v1alpha1.StepState) (past state.History) {
 		for i := range count {
-			step := v1alpha1.StepStatus{Step: v1alpha1.Step{Action: v1alpha1.ActionMovePod}, State: state}
-			if state != v1alpha1.StepPlanned {
+			step := v1alpha1.StepStatus{Step: v1alpha1.Step{Action: v1alpha1.ActionMovePod}, State: at}
+			if at != v1alpha1.StepPlanned {
 				step.StartedAt = new(fixture.Ago(time.Minute))
 			}
 			r := apply.NewRemediation(v1alpha1.Reference{Kind: "Deployment", Name: fmt.Sprint("other-", i)})
@@ -50,8 +50,8 @@ func TestWhichRepairsStart(t *testing.T) {
 		for _, name := range []string{"any", "moveless", "oldest", "urgent"} {
 			cluster.Deployment(name)
 		}
-		l := Loop{Policy: policy.New(config.Default())}
-		c := diagnose.New(cluster.Snapshot(), l.Policy)
+		d := Controller{Cluster: &state.Cluster{Policy: policy.New(config.Default())}}
+		c := diagnose.New(cluster.Snapshot(), d.Policy)
 		workloads := c.Snapshot.Workloads
 		judge := func(w *snapshot.Workload) analysis.Verdict {
 			v := repairable(w)
@@ -63,14 +63,14 @@ func TestWhichRepairsStart(t *testing.T) {
 			}
 			return v
 		}
-		l.tracker.begin(fixture.Now.Add(-time.Minute), 0, events.New(sink))
-		l.review(t.Context(), workloads[2:3], indexOf(workloads), judge)
-		l.tracker.begin(fixture.Now, 0, events.New(sink))
-		due := l.review(t.Context(), workloads, indexOf(workloads), judge)
+		d.tracker.begin(fixture.Now.Add(-time.Minute), 0, events.New(sink))
+		d.review(t.Context(), workloads[2:3], indexOf(workloads), judge)
+		d.tracker.begin(fixture.Now, 0, events.New(sink))
+		due := d.review(t.Context(), workloads, indexOf(workloads), judge)
 		// Each is told once, however many passes it waits.
-		l.startable(c, due, test.past)
+		d.startable(c, due, test.past)
 		var started []string
-		for _, w := range l.startable(c, due, test.past) {
+		for _, w := range d.startable(c, due, test.past) {
 			started = append(started, w.Name)
 		}
 		close(sink.Events)

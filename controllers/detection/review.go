@@ -2,9 +2,8 @@ package detection
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
-	"runtime/debug"
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -28,46 +27,47 @@ type verdict struct {
 // verdicts has no entry for a workload with nothing above info.
 type verdicts map[v1alpha1.Reference]verdict
 
-// judge gives the verdict on one workload.
-type judge func(*snapshot.Workload) analysis.Verdict
+// analyzer gives the verdict on one workload.
+type analyzer func(*snapshot.Workload) analysis.Verdict
 
 // review judges the workloads that have changed, tracks the findings of all that are present, and gives those that are due a repair, the most urgent first.
-func (l *Loop) review(ctx context.Context, changed []*snapshot.Workload, present workloadIndex, j judge) (due []*snapshot.Workload) {
-	if l.verdicts == nil {
-		l.verdicts = verdicts{}
+func (d *Controller) review(ctx context.Context, changed []*snapshot.Workload, present workloadIndex, analyze analyzer) (due []*snapshot.Workload) {
+	if d.verdicts == nil {
+		d.verdicts = verdicts{}
 	}
 	for _, w := range changed {
 		if present[w.Reference] == nil {
 			continue
 		}
-		v, err := j.safely(w)
+		var v verdict
+		caught, panicked := errors.AsType[*state.PanicError](state.Guard(func() error { v = verdictOf(analyze(w)); return nil }))
 		// Once, since it will fail in the same way with every pass.
-		if err != nil && !l.verdicts[w.Reference].failed {
-			log.FromContext(ctx).Error(err, "skipping a workload", "workload", w.String(), "namespace", w.Namespace)
+		if v.failed = panicked; panicked && !d.verdicts[w.Reference].failed {
+			log.FromContext(ctx).Error(caught, "skipping a workload", "workload", w.String(), "namespace", w.Namespace, "stack", caught.Stack)
 		}
-		if l.verdicts[w.Reference] = v; !v.failed && len(v.findings) == 0 {
-			delete(l.verdicts, w.Reference)
+		if d.verdicts[w.Reference] = v; !v.failed && len(v.findings) == 0 {
+			delete(d.verdicts, w.Reference)
 		}
 	}
-	maps.DeleteFunc(l.verdicts, func(subject v1alpha1.Reference, _ verdict) bool { return present[subject] == nil })
-	for subject, v := range l.verdicts {
+	maps.DeleteFunc(d.verdicts, func(subject v1alpha1.Reference, _ verdict) bool { return present[subject] == nil })
+	for subject, v := range d.verdicts {
 		if v.failed {
-			l.tracker.keep(subject)
+			d.tracker.keep(subject)
 		}
 		// An owner that was not read is known only by what its pods claim.
-		if w := present[subject]; l.tracker.observe(v.findings) && v.repairable && w.Meta != nil {
+		if w := present[subject]; d.tracker.observe(v.findings) && v.repairable && w.Meta != nil {
 			due = append(due, w)
 		}
 	}
 	due = snapshot.SortedWorkloads(due)
-	slices.SortStableFunc(due, func(a, b *snapshot.Workload) int { return l.urgency(a).Compare(l.urgency(b)) })
+	slices.SortStableFunc(due, func(a, b *snapshot.Workload) int { return d.urgency(a).Compare(d.urgency(b)) })
 	return due
 }
 
 // urgency is that of the most urgent finding that a repair of the workload would be for.
-func (l *Loop) urgency(w *snapshot.Workload) (most state.Urgency) {
-	for _, f := range l.verdicts[w.Reference].findings {
-		if u := (state.Urgency{Severity: f.Severity, Since: l.tracker.since(&f)}); f.Repair.Automatic && u.Compare(most) < 0 {
+func (d *Controller) urgency(w *snapshot.Workload) (most state.Urgency) {
+	for _, f := range d.verdicts[w.Reference].findings {
+		if u := (state.Urgency{Severity: f.Severity, Since: d.tracker.since(&f)}); f.Repair.Automatic && u.Compare(most) < 0 {
 			most = u
 		}
 	}
@@ -83,19 +83,12 @@ func (all verdicts) failures() (count int) {
 	return count
 }
 
-// safely turns a panic into an error, so that one odd workload cannot stop the repairs of all the others.
-func (j judge) safely(w *snapshot.Workload) (v verdict, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			v, err = verdict{failed: true}, fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	found := j(w)
+func verdictOf(found analysis.Verdict) (v verdict) {
 	for _, p := range found.Problems {
 		if p.Severity != finding.Info {
 			v.findings = append(v.findings, p.Finding)
 		}
 	}
 	v.repairable, v.moves = found.Plan.HasActive(), state.MovesIn(found.Plan.Steps)
-	return v, nil
+	return v
 }

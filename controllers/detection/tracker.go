@@ -1,11 +1,13 @@
 package detection
 
 import (
+	"slices"
 	"time"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/events"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/metrics"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -102,7 +104,7 @@ func (t *tracker) end(present workloadIndex) (settling bool) {
 		}
 		w, exists := present[key.subject]
 		// Placement is not judged while a pod is being moved, which does not make it right.
-		if exists && isHeld(w) {
+		if exists && slices.ContainsFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] != "" && !pod.Terminating() }) {
 			continue
 		}
 		if e.text != "" && exists {

@@ -10,8 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/metrics"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
@@ -32,11 +35,11 @@ func (r *run) beginRound(ctx context.Context) error {
 	if err := r.checkEdits(ctx); err != nil {
 		return err
 	}
-	past, err := state.ReadHistory(ctx, r.Cached)
+	past, err := state.ReadHistory(ctx, r.View)
 	if err != nil {
 		return err
 	}
-	c := diagnose.New(r.View.Snapshot(), past.Inform(r.Policy, r.now))
+	c := r.Snapshot().Diagnose(past.Inform(r.Policy, r.now))
 	w := c.Snapshot.Workload(r.subject())
 	if why := r.refusal(c, w, past); why != "" {
 		if r.status.Phase == "" {
@@ -61,7 +64,7 @@ func (r *run) beginRound(ctx context.Context) error {
 	tryFailedNodesLast(problems, past.FailedNodes(r.subject()))
 	// Each answer of the API server may change the plan, and so whose successor there is to ask about.
 	for taken := len(r.status.Steps); ; r.status.Steps = r.status.Steps[:taken] {
-		p := plan.For(c, w, problems, roundsShown)
+		p := analysis.Plan(c, w, problems, roundsShown)
 		steps := r.withoutRepeats(p.Steps)
 		switch planned := slices.ContainsFunc(steps, plan.Active); {
 		case !planned && len(c.Rehearsals) > 0:
@@ -87,7 +90,7 @@ func (r *run) beginRound(ctx context.Context) error {
 		}
 		if waiting.pending() {
 			r.again = r.unansweredPoll()
-			return r.idle(ctx, w, "waiting for "+waiting.what)
+			return r.idle(ctx, w, "waiting for "+waiting.What)
 		}
 	}
 }
@@ -116,10 +119,10 @@ func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past state.Hist
 	if w == nil || w.Meta == nil || r.status.SubjectUID != "" && w.UID != r.status.SubjectUID {
 		return fmt.Sprintf("%s does not exist", r.subject())
 	}
-	if setting := r.Policy.Withheld(w, c.Wishes(w), r.requested()); setting != "" {
+	if setting := r.Policy.DeniedBy(w, c.PolicyOf(w), r.requested()); setting != "" {
 		return "not allowed: to allow it, " + setting
 	}
-	if why, lasting := past.Restraint(w.Reference, w.Incarnation(), r.now); r.status.Phase == "" && lasting {
+	if why, lasting := past.Backoff(w.Reference, w.Incarnation(), r.now); r.status.Phase == "" && lasting {
 		return why
 	}
 	for _, other := range past.For(r.subject()).Open() {
@@ -174,7 +177,7 @@ func tryFailedNodesLast(problems []*diagnose.Problem, failedInOrder []string) {
 // withoutRepeats drops the steps that are taken once in a repair. Pods that were created again
 // and still lack what admission should have added would not get it a second time either.
 func (r *run) withoutRepeats(steps []v1alpha1.Step) []v1alpha1.Step {
-	return slices.DeleteFunc(slices.Clone(steps), func(step v1alpha1.Step) bool {
+	return lists.Without(steps, func(step v1alpha1.Step) bool {
 		if plan.AddsCapacity(step) && step.Reason == v1alpha1.ReasonReplicasClumped {
 			// This is one more try after a launch that failed, not a need that the next plan would show met.
 			return r.lastStep(plan.AddsCapacity) >= 0
@@ -198,11 +201,7 @@ func (r *run) appendPlanned(steps []v1alpha1.Step) []*v1alpha1.StepStatus {
 		step.Round += offset
 		r.status.Steps = append(r.status.Steps, v1alpha1.StepStatus{Step: step, State: v1alpha1.StepPlanned})
 	}
-	var round []*v1alpha1.StepStatus
-	for i := first; i < len(r.status.Steps) && r.status.Steps[i].Round == r.status.Steps[first].Round; i++ {
-		round = append(round, &r.status.Steps[i])
-	}
-	return round
+	return lists.Filter(lists.Pointers(r.status.Steps[first:]), func(step *v1alpha1.StepStatus) bool { return step.Round == r.status.Steps[first].Round })
 }
 
 // idle waits without holding the subject's pods, which the last round may have left held for this one.
@@ -212,7 +211,7 @@ func (r *run) idle(ctx context.Context, w *snapshot.Workload, message string) er
 		r.again = idlePoll
 	}
 	if slices.ContainsFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] == string(r.id) }) {
-		_, err := r.writer.Release(ctx, r.id)
+		_, err := r.Pods().Release(ctx, r.id)
 		return err
 	}
 	return nil
@@ -221,7 +220,7 @@ func (r *run) idle(ctx context.Context, w *snapshot.Workload, message string) er
 // open records that a round has begun. The writes follow in the next pass.
 func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
 	for _, step := range round {
-		r.enter(step, v1alpha1.StepPreparing)
+		enter(step, v1alpha1.StepPreparing, r.now)
 		step.StartedAt = step.Since
 		if step.Workload != nil {
 			w := c.Snapshot.Workload(*step.Workload)
@@ -237,6 +236,6 @@ func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
 			began.Description += " (its successor was modelled, not rehearsed: " + step.Unrehearsed + ")"
 		}
 		r.status.Message = began.Description
-		r.announcements = append(r.announcements, func() { r.Events.Began(r.subject(), &began) })
+		r.announcements = append(r.announcements, func() { metrics.ObserveStep(began.Action) }, func() { r.Events.Began(r.subject(), &began) })
 	}
 }

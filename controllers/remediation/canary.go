@@ -13,24 +13,24 @@ import (
 
 // prove waits until a step's new pod is available. The first of each workload also has to stay Ready for the
 // canary time: a pod that starts today may meet a Secret, an image or a database that its running siblings never did.
-func (r *run) prove(s *scene, pod *snapshot.Pod) (wait, error) {
+func (r *run) prove(s *LiveStep, pod *snapshot.Pod) (Wait, error) {
 	if s.ReadyAt == nil && snapshot.IsReady(pod.Pod) {
 		s.ReadyAt = new(snapshot.PodCondition(pod.Pod, corev1.PodReady).LastTransitionTime)
 	}
 	if err := stayedReady(pod.Pod, s.StepStatus); err != nil {
-		return wait{}, err
+		return Wait{}, err
 	}
 	if !s.available(pod) {
-		return wait{what: fmt.Sprintf("%s to become available on %s", pod.Name, pod.Spec.NodeName)}, nil
+		return Wait{What: fmt.Sprintf("%s to become available on %s", pod.Name, pod.Spec.NodeName)}, nil
 	}
 	proven := slices.ContainsFunc(r.status.Steps, func(other v1alpha1.StepStatus) bool {
 		return other.State == v1alpha1.StepDone && other.ReadyAt != nil && other.Workload.UID == s.Workload.UID
 	})
 	// A pod whose node is going is better replaced by an unproven one than by none.
 	if canaryTime := r.Policy.CanaryTime(); !proven && !s.fleeing() && r.now.Sub(s.ReadyAt.Time) < canaryTime {
-		return wait{what: fmt.Sprintf("the canary %s to stay Ready for %s", pod.Name, canaryTime)}, nil
+		return Wait{What: fmt.Sprintf("the canary %s to stay Ready for %s", pod.Name, canaryTime)}, nil
 	}
-	return wait{}, nil
+	return Wait{}, nil
 }
 
 // stayedReady also sees a pod that has crashed and come back between two passes.
@@ -48,7 +48,7 @@ func (r *run) earlierOnesHold(ctx context.Context) error {
 		if step.State != v1alpha1.StepDone || step.ReadyAt == nil {
 			continue
 		}
-		pod, err := read[corev1.Pod](ctx, r.Cached, *step.Replacement)
+		pod, err := read[corev1.Pod](ctx, r.View, *step.Replacement)
 		if pod != nil {
 			err = stayedReady(pod, step)
 		}

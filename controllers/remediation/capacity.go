@@ -13,7 +13,6 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -26,60 +25,72 @@ import (
 // declineTime is how long an autoscaler may keep turning a pod down. It tries each again every ten seconds.
 const declineTime = 40 * time.Second
 
-// addCapacity makes a step's change, and follows it until the autoscaler has taken it up.
-func (r *run) addCapacity(ctx context.Context, step *v1alpha1.StepStatus) error {
-	var waiting string
-	var err error
-	switch {
-	case step.State == v1alpha1.StepReady:
-		waiting, err = r.awaitUse(ctx, step)
-	case step.Action == v1alpha1.ActionAddNodeGroup:
-		waiting, err = r.addGroup(step)
-	default:
-		waiting, err = r.editPool(ctx, step)
-	}
-	if errors.Is(err, apply.ErrUnsafe) {
-		return cmp.Or(r.checkEdits(ctx), error(failed("%v", err)))
-	}
-	switch {
-	case err != nil:
-		return err
-	case waiting != "":
-		return r.waitFor(waiting, step)
-	case step.State == v1alpha1.StepReady:
-		r.enter(step, v1alpha1.StepDone)
-	default:
-		r.enter(step, v1alpha1.StepReady)
-	}
-	return nil
+// addCapacity changes what an autoscaler may launch, and follows that until it has been taken up. Its step is Ready once the change is made.
+type addCapacity struct {
+	*run
+	noStages
+	add func(context.Context, *LiveStep) (Wait, error)
 }
 
-func (r *run) editPool(ctx context.Context, step *v1alpha1.StepStatus) (string, error) {
-	var err error
-	name, added := step.Target.Name, step.Capacity
-	switch step.Action {
-	case v1alpha1.ActionAddNodePool:
-		name, err = karpenter.CompanionName(name), r.writer.AddCompanion(ctx, name, added.InstanceTypes, added.Limits)
-	case v1alpha1.ActionRaiseLimit:
-		err = r.writer.RaiseLimits(ctx, name, added.Limits, r.Policy.Capacity.LimitRaisePercent)
-	default:
-		err = r.writer.AddTypes(ctx, name, added.InstanceTypes)
+func (r addCapacity) Commit(ctx context.Context, s *LiveStep) (Wait, error) {
+	if s.State == v1alpha1.StepReady {
+		return Wait{}, nil
 	}
-	if err != nil {
-		return "", err
+	waiting, err := r.add(ctx, s)
+	if errors.Is(err, karpenter.ErrUnsafe) {
+		return Wait{}, cmp.Or(r.checkEdits(ctx), error(failed("%v", err)))
 	}
-	// The next plan is made from the cache.
-	if current, err := r.writer.PoolIsCurrent(ctx, name, r.View.Inventory().NodePools); !current {
-		return "Karpenter to take up NodePool " + name, err
+	if err != nil || waiting.pending() {
+		return waiting, err
 	}
-	return "", nil
+	s.enter(v1alpha1.StepReady)
+	return Wait{Requeue: true}, nil
 }
 
-func (r *run) addGroup(step *v1alpha1.StepStatus) (string, error) {
-	if r.Cloud == nil {
-		return "", cancelled("no cloud is configured")
+// Verify follows the Pending pod that the capacity was added for. Running replicas get theirs through the moves that follow.
+func (r addCapacity) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
+	if s.MakesRoomFor == nil {
+		// A node that came under an edit drifts if that is reverted, and Karpenter would then evict the pod that was moved there.
+		if editsPool(s.Step) && r.now.Sub(s.Since.Time) < min(r.Policy.SettleTime.Duration, r.Policy.Limits.MoveTimeout.Duration/2) {
+			return Wait{What: fmt.Sprintf("the settle time, in which the edit of %s must stand", s.Target)}, nil
+		}
+		return Wait{}, nil
 	}
-	group, failure := r.Cloud.Want(cloud.Pool{Source: step.Target.Name, InstanceType: step.Capacity.InstanceTypes[0], Zone: step.Capacity.Zone})
+	pod, err := r.readPod(ctx, *s.MakesRoomFor)
+	if pod == nil || pod.Spec.NodeName != "" {
+		return Wait{}, err
+	}
+	return Wait{What: "a node for " + pod.Name}, r.checkLaunch(*s.MakesRoomFor, s.Since.Time)
+}
+
+func (r *run) widenPool(ctx context.Context, s *LiveStep) (Wait, error) {
+	return r.awaitPool(ctx, s.Target.Name, r.Pools().AddTypes(ctx, s.Target.Name, s.Capacity.InstanceTypes))
+}
+
+func (r *run) addCompanion(ctx context.Context, s *LiveStep) (Wait, error) {
+	return r.awaitPool(ctx, karpenter.CompanionName(s.Target.Name), r.Pools().AddCompanion(ctx, s.Target.Name, s.Capacity.InstanceTypes, s.Capacity.Limits))
+}
+
+func (r *run) raiseLimit(ctx context.Context, s *LiveStep) (Wait, error) {
+	return r.awaitPool(ctx, s.Target.Name, r.Pools().RaiseLimits(ctx, s.Target.Name, s.Capacity.Limits, r.Policy.Capacity.LimitRaisePercent))
+}
+
+// awaitPool waits until the cache has an edit, since the next plan is made from that.
+func (r *run) awaitPool(ctx context.Context, name string, editErr error) (Wait, error) {
+	if editErr != nil {
+		return Wait{}, editErr
+	}
+	if current, err := r.Pools().PoolIsCurrent(ctx, name, r.View.Inventory().NodePools); !current {
+		return Wait{What: "Karpenter to take up NodePool " + name}, err
+	}
+	return Wait{}, nil
+}
+
+func (r *run) addGroup(_ context.Context, s *LiveStep) (Wait, error) {
+	if r.WantGroup == nil {
+		return Wait{}, cancelled("no cloud is configured")
+	}
+	group, failure := r.WantGroup(cloud.Pool{Source: s.Target.Name, InstanceType: s.Capacity.InstanceTypes[0], Zone: s.Capacity.Zone})
 	if failure == nil && group != nil && group.State == cloud.Failed {
 		if failure = group.Failure; failure == nil {
 			failure = &cloud.Error{Cause: cloud.NoCapacity, Message: "the cloud gave no cause"}
@@ -87,14 +98,14 @@ func (r *run) addGroup(step *v1alpha1.StepStatus) (string, error) {
 	}
 	switch {
 	case failure != nil:
-		return "", r.cloudFailed(failure)
+		return Wait{}, r.cloudFailed(failure)
 	case group == nil || group.State != cloud.Ready:
-		return "the cloud to create the group", nil
-	case clusterautoscaler.PoolOf(r.View.Snapshot().Pools, *group) == nil:
-		return "cluster-autoscaler to discover the group " + group.Name, nil
+		return Wait{What: "the cloud to create the group"}, nil
+	case clusterautoscaler.PoolOf(r.Snapshot().Pools, *group) == nil:
+		return Wait{What: "cluster-autoscaler to discover the group " + group.Name}, nil
 	default:
-		step.Replacement = &v1alpha1.Reference{Kind: step.Target.Kind, Name: group.Name}
-		return "", nil
+		s.Replacement = &v1alpha1.Reference{Kind: s.Target.Kind, Name: group.Name}
+		return Wait{}, nil
 	}
 }
 
@@ -102,22 +113,6 @@ func (r *run) addGroup(step *v1alpha1.StepStatus) (string, error) {
 func (r *run) cloudFailed(failure *cloud.Error) error {
 	r.status.Blocked = failure.Cause != cloud.NoCapacity && failure.Cause != cloud.Transient
 	return failed("the cloud refused (%s): %s", failure.Cause, failure.Message)
-}
-
-// awaitUse follows the Pending pod that the capacity was added for. Running replicas get theirs through the moves that follow.
-func (r *run) awaitUse(ctx context.Context, step *v1alpha1.StepStatus) (string, error) {
-	if step.MakesRoomFor == nil {
-		// A node that came under an edit drifts if that is reverted, and Karpenter would then evict the pod that was moved there.
-		if editsPool(step.Step) && r.now.Sub(step.Since.Time) < min(r.Policy.SettleTime.Duration, r.Policy.Limits.MoveTimeout.Duration/2) {
-			return fmt.Sprintf("the settle time, in which the edit of %s must stand", step.Target), nil
-		}
-		return "", nil
-	}
-	pod, err := r.readPod(ctx, *step.MakesRoomFor)
-	if pod == nil || pod.Spec.NodeName != "" {
-		return "", err
-	}
-	return "a node for " + pod.Name, r.checkLaunch(*step.MakesRoomFor, step.Since.Time)
 }
 
 func editsPool(step v1alpha1.Step) bool {
@@ -141,7 +136,7 @@ func (r *run) checkEdits(ctx context.Context) error {
 		if step.State == v1alpha1.StepPreparing && karpenter.NotEdited(pool) != policy.EditReverted {
 			continue
 		}
-		if err := r.writer.NoteRevert(ctx, pool.Name); err != nil {
+		if err := r.Pools().NoteRevert(ctx, pool.Name); err != nil {
 			return err
 		}
 		r.announcements = append(r.announcements, func() { r.Events.EditReverted(pool) })
@@ -156,7 +151,7 @@ func (r *run) checkEdits(ctx context.Context) error {
 
 // checkLaunch gives up on a node that is plainly not coming, well before the time-out.
 func (r *run) checkLaunch(pod v1alpha1.Reference, since time.Time) error {
-	if view := r.Cloud.View(); view != nil {
+	if view := r.View.Inventory().Cloud; view != nil {
 		for _, group := range view.Groups {
 			added := func(step v1alpha1.StepStatus) bool {
 				return step.Action == v1alpha1.ActionAddNodeGroup && step.Replacement != nil && step.Replacement.Name == group.Name
@@ -170,7 +165,7 @@ func (r *run) checkLaunch(pod v1alpha1.Reference, since time.Time) error {
 		return nil
 	}
 	r.again = idlePoll
-	s := r.View.Snapshot()
+	s := r.Snapshot()
 	signal := s.Signals[pod.UID]
 	underWay := slices.ContainsFunc(s.Pools, func(pool *snapshot.Pool) bool { return pool.Requested > 0 || len(pool.Coming) > 0 })
 	if signal.Declines() && r.now.Sub(signal.Time) > declineTime/2 && !underWay && !slices.ContainsFunc(s.Nodes, s.Starting) {
@@ -202,7 +197,7 @@ func (r *run) withdrawTypes(ctx context.Context) (err error) {
 			continue
 		}
 		for _, instanceType := range step.Capacity.InstanceTypes {
-			if removeErr := r.writer.RemoveType(ctx, name, instanceType); removeErr != nil {
+			if removeErr := r.Pools().RemoveType(ctx, name, instanceType); removeErr != nil {
 				err = errors.Join(err, fmt.Errorf("taking %s back: %w", instanceType, removeErr))
 			}
 		}

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
@@ -18,7 +20,7 @@ import (
 func (r *run) conclude(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem, p *plan.Plan) error {
 	problems = slices.DeleteFunc(problems, func(problem *diagnose.Problem) bool {
 		// A DaemonSet's running pods are outranked until they are next created, and none is restarted for that.
-		return !plan.Serves(problem) || problem.Reason == v1alpha1.ReasonDaemonSetOutranked && len(r.status.Steps) > 0
+		return !analysis.Serves(problem) || problem.Reason == v1alpha1.ReasonDaemonSetOutranked && len(r.status.Steps) > 0
 	})
 	remains := ""
 	if len(problems) > 0 {
@@ -51,12 +53,13 @@ func (r *run) conclude(ctx context.Context, c *diagnose.Cluster, w *snapshot.Wor
 	case remains != "" && r.lastStep(state.Disrupts) < 0 && last.MakesRoomFor == nil:
 		return failed("the steps did not end %s", remains)
 	}
-	for pod, key := range plan.Pins(c, w) {
-		if err := r.writer.HoldToPin(ctx, pod.Ref(), r.id, key); err != nil {
+	pins := plan.Pins(c, w)
+	for _, pod := range lists.Filter(w.Pods, func(pod *snapshot.Pod) bool { return pins[pod] != "" }) {
+		if err := r.Pods().HoldToPin(ctx, pod.Ref(), r.id, pins[pod]); err != nil {
 			return err
 		}
 	}
-	if done, err := r.writer.Release(ctx, r.id); !done {
+	if done, err := r.Pods().Release(ctx, r.id); !done {
 		return err
 	}
 	message := fmt.Sprintf("repaired %s in %s", last.Reason, words.Count(len(r.status.Steps), "step"))

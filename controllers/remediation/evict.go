@@ -3,170 +3,83 @@ package remediation
 import (
 	"context"
 	"errors"
-	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
-	"github.com/elbowroom/elbowroom/internal/diagnose"
-	"github.com/elbowroom/elbowroom/internal/plan"
-	"github.com/elbowroom/elbowroom/internal/snapshot"
-	"github.com/elbowroom/elbowroom/internal/state"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/steer"
 )
 
-// evict is the one irreversible stage. It checks the round once more, records the intent,
-// and in the next pass, having checked again, evicts. It says what it waits for.
-func (r *run) evict(ctx context.Context, all []*scene, mustHelp bool) (wait, error) {
-	reservation, scenes := splitReservation(all)
-	waiting, err := r.mayEvict(ctx, scenes)
-	if waiting.pending() {
-		// No room is kept for an eviction that has to wait.
-		for _, s := range scenes {
-			r.enter(s.StepStatus, v1alpha1.StepReady)
-			s.ReservedNode = ""
-		}
+// stopFirst evicts a pod that cannot run twice, once the step before it has reserved a place for the successor.
+type stopFirst struct{ *run }
+
+func (stopFirst) Prepare(_ context.Context, s *LiveStep) (Wait, error) {
+	if s.State == v1alpha1.StepPreparing {
+		s.enter(v1alpha1.StepReady)
 	}
-	// There is nothing to weigh where the pods go with their node anyway.
-	if !waiting.pending() && err == nil && !scenes[0].fleeing() {
-		waiting, err = r.confirm(ctx, scenes, reservation, mustHelp)
+	return Wait{}, s.stillWanted(false)
+}
+
+func (stopFirst) canSpare(s *LiveStep) bool {
+	return lists.Count(s.workload.Replicas(), s.available) >= s.workload.Desired()
+}
+
+func (r stopFirst) Commit(ctx context.Context, s *LiveStep) (Wait, error) { return r.evict(ctx, s) }
+
+func (r stopFirst) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
+	if why := s.staleReason(); why != "" {
+		return Wait{}, cancelled("%s", why)
 	}
-	if waiting.pending() || err != nil {
+	successors := s.successors()
+	if len(successors) == 0 {
+		return Wait{What: "a successor to " + s.Target.Name}, nil
+	}
+	successor := successors[0]
+	if s.Replacement == nil || s.Replacement.UID != successor.UID {
+		s.Replacement, s.ReadyAt = new(successor.Ref()), nil
+	}
+	if err := r.Pods().DeletePlaceholder(ctx, *s.round[0].Replacement); err != nil {
+		return Wait{}, err
+	}
+	if successor.Unscheduled() {
+		return Wait{What: "a node for " + successor.Name}, nil
+	}
+	if waiting, err := r.prove(s, successor); waiting.pending() || err != nil {
 		return waiting, err
 	}
-	if scenes[0].State != v1alpha1.StepEvicting {
-		for _, s := range scenes {
-			r.enter(s.StepStatus, v1alpha1.StepEvicting)
-		}
-		r.status.Message = "evicting " + scenes[0].Target.Name
-		return nextPass, nil
+	node, err := read[corev1.Node](ctx, r.Live, v1alpha1.Reference{Name: successor.Spec.NodeName})
+	if node == nil {
+		return Wait{What: "the node of " + successor.Name}, err
 	}
-	if reservation != nil && scenes[0].ReservedNode != "" {
-		if err := r.writer.DeletePlaceholder(ctx, *reservation.Replacement); err != nil {
-			return wait{}, err
-		}
+	// It had only a preference. Without this check, a pod that always goes back would be evicted for ever.
+	if s.Reason != v1alpha1.ReasonDaemonSetNoRoom && !steer.Allows(s.Placement, node) {
+		return Wait{}, failed("%s came back on %s, which is no better", successor.Name, node.Name)
 	}
-	for _, s := range scenes {
-		if refusal, err := refused(r.writer.Evict(ctx, s.Target)); refusal.pending() || err != nil {
-			return refusal, err
-		}
-	}
-	return nextPass, nil
+	return r.awaitDaemon(ctx, s)
 }
 
-// mayEvict waits for the other replicas and for the budgets. One that refuses is better learnt of before a place is given up.
-func (r *run) mayEvict(ctx context.Context, scenes []*scene) (wait, error) {
-	for _, s := range scenes {
-		if s.unsafe() {
-			return forOthers(s.Workload), nil
-		}
-		if refusal, err := refused(r.writer.MayEvict(ctx, s.Target)); refusal.pending() || err != nil {
-			return refusal, err
-		}
+// evict is the one write that cannot be taken back. It checks again, since a round may have been cut short between two evictions.
+func (r *run) evict(ctx context.Context, s *LiveStep) (Wait, error) {
+	if !s.targetRuns() {
+		return Wait{}, nil
 	}
-	return wait{}, nil
+	waiting, err := r.tryEviction(ctx, s, r.Pods().Evict)
+	return waiting.and(Wait{Requeue: !waiting.pending()}), err
 }
 
-// confirm simulates the round's evictions, with each successor as it is or as the API server says that it will be.
-func (r *run) confirm(ctx context.Context, scenes []*scene, reservation *scene, mustHelp bool) (wait, error) {
-	c, first := r.cluster(), scenes[0]
-	departures, seen := departuresIn(c.Snapshot, scenes, reservation)
-	subject := c.Snapshot.Workload(r.subject())
-	if !seen || subject == nil {
-		return cacheLag, nil
+// tryEviction waits for the other replicas and for the budgets.
+func (r *run) tryEviction(ctx context.Context, s *LiveStep, evict func(context.Context, v1alpha1.Reference) error) (Wait, error) {
+	if err := s.stillWanted(true); err != nil {
+		return Wait{}, err
 	}
-	// A move is finished whatever has happened, as it costs no replica. An eviction is not.
-	if first.Action == v1alpha1.ActionEvictPod {
-		if outage := diagnose.Outage(c.Snapshot); outage != "" {
-			return wait{}, cancelled("nothing was evicted: %s", outage)
-		}
-		if first.MakesRoomFor != nil && departures[0].For == nil {
-			return wait{}, cancelled("nothing was evicted: %s no longer waits", first.MakesRoomFor.Name)
-		}
-		if waiting, err := r.rehearse(ctx, c, first.StepStatus); waiting.pending() || err != nil {
-			return waiting, err
-		}
+	if e, evicts := s.executor.(evictor); !evicts || !e.canSpare(s) {
+		return Wait{What: "the other replicas of " + s.Workload.String() + " to be available", Blameless: true}, nil
 	}
-	scaled := slices.ContainsFunc(scenes, (*scene).scaled)
-	if why := plan.Confirm(c, subject, departures, mustHelp && !(scaled && first.Action == v1alpha1.ActionMovePod)); why != "" {
-		retry, err := r.firstUnsteered(ctx, scenes)
-		switch {
-		case err != nil:
-			return wait{}, err
-		case scaled || retry || first.Reason == v1alpha1.ReasonRolloutDeadlock:
-			return wait{}, cancelled("nothing was evicted: %s", why)
-		}
-		return wait{}, failed("nothing was evicted: %s", why)
+	err := evict(ctx, s.Target)
+	if refusal, refused := errors.AsType[*apply.RefusedError](err); refused {
+		return Wait{What: "a disruption budget to allow the eviction: " + refusal.Cause}, nil
 	}
-	if first.Action == v1alpha1.ActionEvictPod && first.State != v1alpha1.StepEvicting {
-		if node := plan.NodeToReserve(c, departures[0]); node != nil {
-			first.ReservedNode = node.Name
-		}
-	}
-	return wait{}, nil
-}
-
-// firstUnsteered reports whether a replacement missed the webhook, and the last repair's did not.
-// The replica that admitted it may not have seen the step yet, which is worth one more try.
-func (r *run) firstUnsteered(ctx context.Context, scenes []*scene) (bool, error) {
-	if !slices.ContainsFunc(scenes, func(s *scene) bool { return s.Unsteered }) {
-		return false, nil
-	}
-	past, err := state.ReadHistory(ctx, r.Cached)
-	past = past.For(r.subject()).Where(func(other *v1alpha1.Remediation) bool { return other.UID != r.remediation.UID })
-	return len(past) == 0 || !slices.ContainsFunc(past[0].Status.Steps, func(step v1alpha1.StepStatus) bool { return step.Unsteered }), err
-}
-
-func splitReservation(scenes []*scene) (reservation *scene, rest []*scene) {
-	if scenes[0].Action == v1alpha1.ActionReserveCapacity {
-		return scenes[0], scenes[1:]
-	}
-	return nil, scenes
-}
-
-// departuresIn finds the round's pods in a snapshot, and reports whether that shows them as the API server does.
-func departuresIn(cluster *snapshot.Snapshot, scenes []*scene, reservation *scene) ([]plan.Departure, bool) {
-	departures := make([]plan.Departure, len(scenes))
-	for i, s := range scenes {
-		d := &departures[i]
-		if d.Pod = cluster.Pod(s.Target); d.Pod == nil || d.Pod.Node == nil || d.Pod.Detached() != s.target.Detached() {
-			return nil, false
-		}
-		holder := s.Replacement
-		if reservation != nil {
-			holder = reservation.Replacement
-		}
-		if holder != nil {
-			if d.Holder = cluster.Pod(*holder); d.Holder == nil || d.Holder.Node == nil {
-				return nil, false
-			}
-		}
-		if s.MakesRoomFor != nil {
-			if waiting := cluster.Pod(*s.MakesRoomFor); waiting != nil && waiting.Unscheduled() {
-				d.For = waiting
-			}
-		}
-	}
-	return departures, true
-}
-
-// unsafe is the last check of the promise, on what the API server said a moment ago.
-func (s *scene) unsafe() bool {
-	if s.Action == v1alpha1.ActionMovePod {
-		return !s.available(s.replacement()) || !s.fullWithoutTarget()
-	}
-	floor := s.workload.Desired()
-	if s.Reason == v1alpha1.ReasonRolloutDeadlock {
-		if !snapshot.IsReady(s.target.Pod) {
-			return false
-		}
-		_, unavailable := s.workload.Surge()
-		floor -= unavailable
-	}
-	return len(slices.DeleteFunc(s.workload.Replicas(), func(pod *snapshot.Pod) bool { return !s.available(pod) })) < floor
-}
-
-func refused(err error) (wait, error) {
-	if refusal, ok := errors.AsType[*apply.RefusedError](err); ok {
-		return wait{what: "a disruption budget to allow the eviction: " + refusal.Cause}, nil
-	}
-	return wait{}, err
+	return Wait{}, err
 }

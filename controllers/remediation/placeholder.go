@@ -14,43 +14,59 @@ func (r *run) placeholderFor(pod v1alpha1.Reference) v1alpha1.Reference {
 	return v1alpha1.Reference{Kind: snapshot.KindPod, Namespace: r.Namespace, Name: plan.PlaceholderName(r.id, pod)}
 }
 
-// reserve brings a placeholder onto a node, for the pod that an eviction is about.
-func (r *run) reserve(ctx context.Context, s, eviction *scene) (wait, error) {
-	placeholder, waiting, err := r.holdPlace(ctx, s, eviction.Target)
+// reserve brings a placeholder onto a node, for the pod that the next step of its round evicts.
+type reserve struct {
+	*run
+	noStages
+}
+
+func (r reserve) Prepare(ctx context.Context, s *LiveStep) (Wait, error) {
+	if why := s.staleRound(); why != "" {
+		return Wait{}, cancelled("%s", why)
+	}
+	placeholder, waiting, err := r.holdPlace(ctx, s, s.round[1].Target)
 	if placeholder != nil {
 		s.Replacement = new(snapshot.PodRef(placeholder))
 	}
 	if !waiting.pending() && err == nil && s.State == v1alpha1.StepPreparing {
-		r.enter(s.StepStatus, v1alpha1.StepReady)
+		s.enter(v1alpha1.StepReady)
 	}
 	return waiting, err
 }
 
+// Commit gives up the place just before the eviction, where the successor needs its very room and a taint keeps that.
+func (r reserve) Commit(ctx context.Context, s *LiveStep) (Wait, error) {
+	if eviction := s.round[1]; eviction.ReservedNode != "" && eviction.targetRuns() {
+		return Wait{}, r.Pods().DeletePlaceholder(ctx, *s.Replacement)
+	}
+	return Wait{}, nil
+}
+
 // holdPlace creates the placeholder for a pod's successor, and waits until it has a node.
-func (r *run) holdPlace(ctx context.Context, s *scene, target v1alpha1.Reference) (*corev1.Pod, wait, error) {
+func (r *run) holdPlace(ctx context.Context, s *LiveStep, target v1alpha1.Reference) (*corev1.Pod, Wait, error) {
 	placeholder, err := r.readPod(ctx, r.placeholderFor(target))
 	switch {
 	case err != nil:
-		return nil, wait{}, err
+		return nil, Wait{}, err
 	case placeholder == nil && s.Replacement == nil:
 		waiting, err := r.createPlaceholder(ctx, s, target)
 		return nil, waiting, err
 	case placeholder == nil || placeholder.DeletionTimestamp != nil || snapshot.IsFinished(placeholder):
-		return nil, wait{}, failed("the place reserved for %s was lost", target.Name)
+		return nil, Wait{}, failed("the place reserved for %s was lost", target.Name)
 	case placeholder.Spec.NodeName != "":
-		return placeholder, wait{}, nil
+		return placeholder, Wait{}, nil
 	case s.Placement.MayLaunch:
-		return placeholder, wait{what: "a node for " + placeholder.Name}, r.checkLaunch(snapshot.PodRef(placeholder), placeholder.CreationTimestamp.Time)
+		return placeholder, Wait{What: "a node for " + placeholder.Name}, r.checkLaunch(snapshot.PodRef(placeholder), placeholder.CreationTimestamp.Time)
 	}
 	waiting, err := r.awaitRoom(s, placeholder)
 	return placeholder, waiting, err
 }
 
-func (r *run) createPlaceholder(ctx context.Context, s *scene, target v1alpha1.Reference) (wait, error) {
-	c := r.cluster()
+func (r *run) createPlaceholder(ctx context.Context, s *LiveStep, target v1alpha1.Reference) (Wait, error) {
+	c := r.diagnose()
 	pod := c.Snapshot.Pod(target)
 	if pod == nil {
-		return wait{}, cancelled("%s has gone", target)
+		return Wait{}, cancelled("%s has gone", target)
 	}
 	// It has to be as large as the successor will really be.
 	step := *s.StepStatus
@@ -61,12 +77,12 @@ func (r *run) createPlaceholder(ctx context.Context, s *scene, target v1alpha1.R
 		return waiting, err
 	}
 	if err := r.protect(ctx, s); err != nil {
-		return wait{}, err
+		return Wait{}, err
 	}
 	for _, anchor := range s.Placement.AvoidPods {
-		if err := r.writer.Repel(ctx, anchor, r.id); err != nil {
-			return wait{}, err
+		if err := r.Pods().Repel(ctx, anchor, r.id); err != nil {
+			return Wait{}, err
 		}
 	}
-	return nextPass, r.writer.CreatePlaceholder(ctx, plan.Placeholder(c, pod, s.Placement, r.Namespace, r.id, r.View.MoveLease(r.Policy)))
+	return Wait{Requeue: true}, r.Pods().CreatePlaceholder(ctx, plan.Placeholder(c, pod, s.Placement, r.Namespace, r.id, r.MoveLease()))
 }

@@ -28,18 +28,18 @@ const registrationLag = 5 * time.Second
 
 // rehearse asks the API server what would become of the successor of a step's target, and puts the answer
 // into c, where plans and checks find it. It waits if the webhook, which is to steer that pod, gave no answer.
-func (r *run) rehearse(ctx context.Context, c *diagnose.Cluster, step *v1alpha1.StepStatus) (wait, error) {
+func (r *run) rehearse(ctx context.Context, c *diagnose.Cluster, step *v1alpha1.StepStatus) (Wait, error) {
 	pod := c.Snapshot.Pod(step.Target)
 	rehearsal, answered, err := r.dryRun(ctx, c, pod, step)
 	if err == nil && rehearsal.Modelled != "" {
 		// Its own namespace still shows whether the webhook is reached.
-		answered, err = r.writer.Rehearse(ctx, plan.Placeholder(c, pod, &v1alpha1.Placement{}, r.Namespace, marks.IDOf(pod.UID), marks.Lease{}))
+		answered, err = r.Pods().Rehearse(ctx, plan.Placeholder(c, pod, &v1alpha1.Placement{}, r.Namespace, marks.IDOf(pod.UID), marks.Lease{}))
 		if refusal, refused := errors.AsType[*apply.RefusedError](err); refused {
 			err = failed("the webhook could not be tried, since a placeholder is refused: %s", refusal.Cause)
 		}
 	}
 	if err != nil {
-		return wait{}, err
+		return Wait{}, err
 	}
 	c.Rehearsals[pod.Workload], step.Unrehearsed = rehearsal, rehearsal.Modelled
 	switch {
@@ -53,7 +53,7 @@ func (r *run) rehearse(ctx context.Context, c *diagnose.Cluster, step *v1alpha1.
 		metrics.ObserveRehearsal(metrics.RehearsalAdmitted)
 	}
 	r.status.UnansweredSince = nil
-	return wait{}, nil
+	return Wait{}, nil
 }
 
 func (r *run) dryRun(ctx context.Context, c *diagnose.Cluster, pod *snapshot.Pod, step *v1alpha1.StepStatus) (rehearsal diagnose.Rehearsal, answered bool, err error) {
@@ -66,10 +66,10 @@ func (r *run) dryRun(ctx context.Context, c *diagnose.Cluster, pod *snapshot.Pod
 	if adjustment := plan.Adjustment(c, pod.Workload); adjustment != nil {
 		steer.Adjust(steered, adjustment)
 	}
-	marks.Succeed(steered, pod.UID, r.id, r.View.MoveLease(r.Policy))
+	marks.Succeed(steered, pod.UID, r.id, r.MoveLease())
 	steer.Successor(steered, step, r.id)
-	if answered, err = r.writer.Rehearse(ctx, steered); err == nil {
-		_, err = r.writer.Rehearse(ctx, plain)
+	if answered, err = r.Pods().Rehearse(ctx, steered); err == nil {
+		_, err = r.Pods().Rehearse(ctx, plain)
 	}
 	switch refusal, refused := errors.AsType[*apply.RefusedError](err); {
 	case errors.Is(err, apply.ErrMayNotRehearse):
@@ -87,11 +87,11 @@ func (r *run) dryRun(ctx context.Context, c *diagnose.Cluster, pod *snapshot.Pod
 	}
 }
 
-func (r *run) awaitWebhook() (wait, error) {
+func (r *run) awaitWebhook() (Wait, error) {
 	if r.status.UnansweredSince == nil {
 		r.status.UnansweredSince = &metav1.Time{Time: r.now}
 	}
-	unanswered := wait{what: "the API server to reach Elbowroom's webhook, without which no pod is moved"}
+	unanswered := Wait{What: "the API server to reach Elbowroom's webhook, without which no pod is moved"}
 	if r.now.Sub(r.status.UnansweredSince.Time) > registrationLag {
 		metrics.ObserveRehearsal(metrics.RehearsalUnanswered)
 	}

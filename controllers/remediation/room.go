@@ -3,6 +3,8 @@ package remediation
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +12,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -17,52 +21,52 @@ import (
 
 // claim is room on a node that a step keeps for one pod.
 type claim struct {
-	step *scene
+	step *LiveStep
 	// pod is nil until it has been created.
 	pod *corev1.Pod
 }
 
 // keepRoom taints the nodes whose room the round keeps for a pod that is not bound yet, and frees all others.
-func (r *run) keepRoom(ctx context.Context, scenes []*scene) (wait, error) {
-	claims, err := r.claims(ctx, scenes)
+func (r *run) keepRoom(ctx context.Context, steps []*LiveStep) (Wait, error) {
+	claims, err := r.claims(ctx, steps)
 	if err != nil {
-		return wait{}, err
+		return Wait{}, err
 	}
 	var held corev1.NodeList
-	if err := r.Cached.List(ctx, &held, client.MatchingLabels{marks.HeldBy: string(r.id)}, client.UnsafeDisableDeepCopy); err != nil {
-		return wait{}, err
+	if err := r.View.List(ctx, &held, client.MatchingLabels{marks.HeldBy: string(r.id)}, client.UnsafeDisableDeepCopy); err != nil {
+		return Wait{}, err
 	}
 	for i := range held.Items {
 		if _, claimed := claims[held.Items[i].Name]; !claimed {
-			if err := r.writer.ReleaseNode(ctx, held.Items[i].Name, r.id); err != nil {
-				return wait{}, err
+			if err := r.Pods().ReleaseNode(ctx, held.Items[i].Name, r.id); err != nil {
+				return Wait{}, err
 			}
 		}
 	}
 	if len(claims) == 0 {
-		return wait{}, nil
+		return Wait{}, nil
 	}
-	var waiting wait
-	cluster := r.View.Snapshot()
-	for name, c := range claims {
-		node := cluster.Node(name)
+	var waiting Wait
+	cluster := r.Snapshot().Snapshot
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		c, node := claims[name], cluster.Node(name)
 		if node == nil {
 			continue
 		}
 		if c.pod != nil && !slices.Contains(c.pod.Spec.Tolerations, r.id.Toleration()) {
-			if err := r.writer.Tolerate(ctx, snapshot.PodRef(c.pod), r.id); err != nil {
-				return wait{}, err
+			if err := r.Pods().Tolerate(ctx, snapshot.PodRef(c.pod), r.id); err != nil {
+				return Wait{}, err
 			}
 		}
 		reserve := c.harmless(cluster, node)
-		if err := r.writer.HoldNode(ctx, name, r.id, reserve); errors.Is(err, apply.ErrChanged) {
-			return wait{what: "another repair to finish with node " + name, blameless: true}, nil
+		if err := r.Pods().HoldNode(ctx, name, r.id, reserve); errors.Is(err, apply.ErrChanged) {
+			return Wait{What: "another repair to finish with node " + name, Blameless: true}, nil
 		} else if err != nil {
-			return wait{}, err
+			return Wait{}, err
 		}
 		// What is checked next has to show every pod that got in before the taint.
 		if reserve && marks.ReservedBy(node.Node) != r.id {
-			waiting = nextPass
+			waiting = Wait{Requeue: true}
 		}
 	}
 	return waiting, nil
@@ -82,9 +86,9 @@ func (c claim) harmless(cluster *snapshot.Snapshot, node *snapshot.Node) bool {
 	return plan.Reservable(node, pod.Workload) && !plan.Strands(cluster, node, pod)
 }
 
-func (r *run) claims(ctx context.Context, scenes []*scene) (map[string]claim, error) {
+func (r *run) claims(ctx context.Context, steps []*LiveStep) (map[string]claim, error) {
 	claims := map[string]claim{}
-	for _, s := range scenes {
+	for _, s := range steps {
 		node := s.ReservedNode
 		if node != "" && s.Reason != v1alpha1.ReasonRolloutDeadlock {
 			if successors := s.successors(); len(successors) == 0 || s.targetRuns() && !s.target.Detached() {
@@ -108,4 +112,26 @@ func (r *run) claims(ctx context.Context, scenes []*scene) (map[string]claim, er
 		}
 	}
 	return claims, nil
+}
+
+// awaitDaemon waits, after a round that made room for a DaemonSet's pod, while that is unbound and its node has the room for it.
+// If another DaemonSet has taken that room, the next round makes more.
+func (r *run) awaitDaemon(ctx context.Context, s *LiveStep) (Wait, error) {
+	if s.MakesRoomFor == nil || s != s.round[len(s.round)-1] {
+		return Wait{}, nil
+	}
+	pod, err := r.readPod(ctx, *s.MakesRoomFor)
+	if pod == nil || pod.Spec.NodeName != "" || s.nodeIsGoing() || s.target != nil {
+		return Wait{}, err
+	}
+	var onNode corev1.PodList
+	if err := r.Live.List(ctx, &onNode, client.MatchingFields{"spec.nodeName": s.Node}); err != nil {
+		return Wait{}, err
+	}
+	node := snapshot.New(snapshot.Objects{Nodes: []*corev1.Node{s.node.Node}, Pods: append(lists.Pointers(onNode.Items), pod)}, snapshot.Capacity{})
+	leaving := lists.Filter(node.Pods, (*snapshot.Pod).Terminating)
+	if !fit.New(node).Without(leaving...).Check(node.Pod(*s.MakesRoomFor)).Passes(node.Nodes[0], fit.Room) {
+		return Wait{}, nil
+	}
+	return Wait{What: fmt.Sprintf("%s to be bound to %s", pod.Name, s.Node)}, nil
 }

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -22,12 +24,7 @@ func (r *run) mustWait(c *diagnose.Cluster, round []*v1alpha1.StepStatus, past s
 		return outage
 	}
 	others := past.Where(func(other *v1alpha1.Remediation) bool { return other.UID != r.remediation.UID })
-	moves := 0
-	for _, step := range round {
-		if state.Disrupts(step.Step) {
-			moves++
-		}
-	}
+	moves := lists.Count(round, func(step *v1alpha1.StepStatus) bool { return state.Disrupts(step.Step) })
 	if why := r.overLimit(moves, others); why != "" {
 		if !strings.HasSuffix(r.status.Message, why) {
 			r.announcements = append(r.announcements, func() { r.Events.HeldBack(r.subject(), why) })
@@ -55,7 +52,7 @@ func (r *run) rate(c *diagnose.Cluster) {
 		return
 	}
 	for _, p := range c.Problems(c.Snapshot.Workload(r.subject())) {
-		if plan.Serves(p) && p.Severity.Rank() > finding.Severity(r.status.Severity).Rank() {
+		if analysis.Serves(p) && p.Severity.Rank() > finding.Severity(r.status.Severity).Rank() {
 			r.status.Severity = string(p.Severity)
 		}
 	}

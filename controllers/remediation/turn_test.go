@@ -16,9 +16,9 @@ import (
 )
 
 // oneMove gives a repair of Deployment/web whose one step, from node a to node b, is in a state since some time ago.
-func oneMove(name, severity string, state v1alpha1.StepState, ago time.Duration) *v1alpha1.Remediation {
-	step := v1alpha1.StepStatus{State: state, Step: v1alpha1.Step{Action: v1alpha1.ActionMovePod, Node: "a", Placement: &v1alpha1.Placement{ExpectedNode: "b"}}}
-	if state != v1alpha1.StepPlanned {
+func oneMove(name, severity string, at v1alpha1.StepState, ago time.Duration) *v1alpha1.Remediation {
+	step := v1alpha1.StepStatus{State: at, Step: v1alpha1.Step{Action: v1alpha1.ActionMovePod, Node: "a", Placement: &v1alpha1.Placement{ExpectedNode: "b"}}}
+	if at != v1alpha1.StepPlanned {
 		step.StartedAt = new(fixture.Ago(ago))
 	}
 	r := &v1alpha1.Remediation{ObjectMeta: fixture.Meta("Remediation", "default", name)}
@@ -28,8 +28,8 @@ func oneMove(name, severity string, state v1alpha1.StepState, ago time.Duration)
 }
 
 func TestWhatARoundWaitsFor(t *testing.T) {
-	some := func(count int, severity string, state v1alpha1.StepState, ago time.Duration) state.History {
-		return slices.Repeat(state.History{oneMove("other", severity, state, ago)}, count)
+	some := func(count int, severity string, at v1alpha1.StepState, ago time.Duration) state.History {
+		return slices.Repeat(state.History{oneMove("other", severity, at, ago)}, count)
 	}
 	busy := func(count int) state.History { return some(count, "warning", v1alpha1.StepReplacing, 5*time.Minute) }
 	spent, launching := some(96, "warning", v1alpha1.StepDone, time.Minute), some(1, "warning", v1alpha1.StepPreparing, time.Second)
@@ -65,7 +65,7 @@ func TestWhatARoundWaitsFor(t *testing.T) {
 		if test.severity != "" {
 			remediation.Status.Severity = test.severity
 		}
-		r := &run{Controller: &Controller{Policy: policy.New(config.Default())}, remediation: remediation, status: &remediation.Status, id: own, now: fixture.Now}
+		r := &run{Controller: &Controller{Cluster: &state.Cluster{Policy: policy.New(config.Default())}}, remediation: remediation, status: &remediation.Status, id: own, now: fixture.Now}
 		got := r.mustWait(diagnose.New(cluster.Snapshot(), r.Policy), []*v1alpha1.StepStatus{&r.status.Steps[0]}, test.others)
 		if !strings.HasPrefix(got, test.want) || test.want == "" && got != "" {
 			t.Errorf("%s: it waits for %q, want %q", name, got, test.want)

@@ -14,40 +14,22 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// adviser writes the patches for one problem.
-type adviser struct {
+// Adviser writes the patches for one problem.
+type Adviser struct {
 	*diagnose.Cluster
 	workload *snapshot.Workload
 	problem  *diagnose.Problem
 }
 
-// Patches lists alternatives, each of which ends the problem by itself.
-func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem) []finding.Patch {
-	a := &adviser{Cluster: c, workload: w, problem: p}
-	var writers []func() *finding.Patch
-	switch p.Reason {
-	case v1alpha1.ReasonReplicasClumped:
-		writers = append(writers, a.holdSpread, a.askForDiversity)
-	case v1alpha1.ReasonSinglePointOfFailure:
-		writers = append(writers, a.leaveSinglePoint)
-	case v1alpha1.ReasonSpotConcentration:
-		writers = append(writers, a.askForDiversity)
-	case v1alpha1.ReasonRolloutDeadlock:
-		writers = append(writers, a.stopBeforeStarting)
-	case v1alpha1.ReasonUnreachableDomain:
-		writers = append(writers, a.leaveOutDomain)
-	case v1alpha1.ReasonNotEnoughDomains:
-		writers = append(writers, a.widenPool, a.lowerMinDomains, a.fewerReplicas)
-	case v1alpha1.ReasonDaemonSetNoRoom, v1alpha1.ReasonDaemonSetOutranked:
-		writers = append(writers, a.raisePriority)
-	case v1alpha1.ReasonPodTooLarge:
-		writers = append(writers, a.widenPool, a.lowerRequests)
-	case v1alpha1.ReasonVolumeZoneConflict:
-		writers = append(writers, a.widenPool)
-	}
+// Writer gives one kind of patch, or nil where that does not help.
+type Writer func(*Adviser) *finding.Patch
+
+// Patches lists what some writers make of a problem: alternatives, each of which ends it by itself.
+func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem, writers []Writer) []finding.Patch {
+	a := &Adviser{Cluster: c, workload: w, problem: p}
 	patches := []finding.Patch{}
-	for _, write := range append(writers, a.raiseLimit) {
-		if patch := write(); patch != nil {
+	for _, write := range writers {
+		if patch := write(a); patch != nil {
 			patches = append(patches, *patch)
 		}
 	}
@@ -55,7 +37,7 @@ func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem) []f
 }
 
 // editable reports whether the workload is one whose template can be patched.
-func (a *adviser) editable() bool {
+func (a *Adviser) editable() bool {
 	return a.workload.Deployment != nil || a.workload.StatefulSet != nil || a.workload.DaemonSet != nil
 }
 
@@ -88,7 +70,7 @@ type podPatch struct {
 }
 
 // patchPods is a merge patch, which replaces lists whole, unless it has to name a container.
-func (a *adviser) patchPods(pod podPatch, format string, args ...any) *finding.Patch {
+func (a *Adviser) patchPods(pod podPatch, format string, args ...any) *finding.Patch {
 	patch := a.patchWorkload(workloadPatch{Spec: specPatch{Template: &templatePatch{Spec: pod}}}, format, args...)
 	if len(pod.Containers) > 0 {
 		patch.Type = finding.StrategicPatch
@@ -104,7 +86,7 @@ func (a *adviser) patchPods(pod podPatch, format string, args ...any) *finding.P
 	return patch
 }
 
-func (a *adviser) patchWorkload(body workloadPatch, format string, args ...any) *finding.Patch {
+func (a *Adviser) patchWorkload(body workloadPatch, format string, args ...any) *finding.Patch {
 	return mergePatch(a.workload.Reference, body, fmt.Sprintf(format, args...))
 }
 

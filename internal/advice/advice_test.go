@@ -10,7 +10,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/advice"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -117,7 +117,7 @@ func patchesFor(t *testing.T, c *fixture.Cluster, reason v1alpha1.Reason) []stri
 		problems := d.Problems(w)
 		if i := slices.IndexFunc(problems, func(p *diagnose.Problem) bool { return p.Reason == reason }); i >= 0 && w.Name == "web" {
 			var patches []string
-			for _, patch := range advice.Patches(d, w, problems[i]) {
+			for _, patch := range analysis.Patches(d, w, problems[i]) {
 				patches = append(patches, fmt.Sprintf("%s: %s", patch.Description, patch.Patch))
 			}
 			return patches

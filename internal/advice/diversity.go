@@ -12,10 +12,10 @@ import (
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
-// askForDiversity sets the spread annotation. It has one value, so every problem of the workload that wants it gets the same patch.
-func (a *adviser) askForDiversity() *finding.Patch {
-	w, wishes := a.workload, a.Wishes(a.workload)
-	if w.Deployment == nil && w.StatefulSet == nil || wishes.Diverse() || wishes.OptedOut ||
+// AskForDiversity sets the spread annotation. It has one value, so every problem of the workload that wants it gets the same patch.
+func (a *Adviser) AskForDiversity() *finding.Patch {
+	w, asked := a.workload, a.PolicyOf(a.workload)
+	if w.Deployment == nil && w.StatefulSet == nil || asked.Diverse() || asked.OptedOut ||
 		w.Template.Annotations[v1alpha1.AnnotationSpread] != "" || !a.wantsAnnotation(a.problem) {
 		return nil
 	}
@@ -31,13 +31,13 @@ func (a *adviser) askForDiversity() *finding.Patch {
 }
 
 // wantsAnnotation leaves nodes and zones to a spread constraint. One over instance types would make Karpenter buy a node of every type.
-func (a *adviser) wantsAnnotation(p *diagnose.Problem) bool {
+func (a *Adviser) wantsAnnotation(p *diagnose.Problem) bool {
 	clumped := p.Reason == v1alpha1.ReasonReplicasClumped && p.Key != topology.Node && p.Key != topology.Zone
 	return (clumped || p.Reason == v1alpha1.ReasonSpotConcentration) && a.hasAnother(p.Key)
 }
 
 // hasAnother reports whether a replica has a place in a second domain, without which the annotation could not be met.
-func (a *adviser) hasAnother(key topology.Key) bool {
+func (a *Adviser) hasAnother(key topology.Key) bool {
 	replicas := a.workload.Replicas()
 	check := a.Now.Check(replicas[0].Successor())
 	found := map[string]bool{}

@@ -23,7 +23,8 @@ type poolPatch struct {
 	} `json:"spec"`
 }
 
-func (a *adviser) widenPool() *finding.Patch {
+// WidenPool lets a NodePool launch the node that is lacking.
+func (a *Adviser) WidenPool() *finding.Patch {
 	widening := plan.Widen(a.Cluster, a.problem, plan.Suggested)
 	if widening == nil {
 		return nil
@@ -34,8 +35,8 @@ func (a *adviser) widenPool() *finding.Patch {
 		widening.Pool.Ref, words.List(widening.Values), inGit(widening.Pool)))
 }
 
-// raiseLimit allows a node for each Pending pod, which is enough however Karpenter packs them.
-func (a *adviser) raiseLimit() *finding.Patch {
+// RaiseLimit allows a node for each Pending pod, which is enough however Karpenter packs them.
+func (a *Adviser) RaiseLimit() *finding.Patch {
 	offer := a.problem.Offer
 	if offer == nil || offer.Pool.Autoscaler != snapshot.Karpenter {
 		return nil

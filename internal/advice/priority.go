@@ -11,6 +11,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -19,8 +20,8 @@ const (
 	nodeCriticalPriority int32 = 2_000_001_000
 )
 
-// raisePriority names one class for both of a DaemonSet's problems.
-func (a *adviser) raisePriority() *finding.Patch {
+// RaisePriority names one class for both of a DaemonSet's problems.
+func (a *Adviser) RaisePriority() *finding.Patch {
 	if a.workload.DaemonSet == nil {
 		return nil
 	}
@@ -45,12 +46,13 @@ func (a *adviser) raisePriority() *finding.Patch {
 }
 
 // cannotPreempt reports whether even the highest priority would not get the pod onto its node.
-func (a *adviser) cannotPreempt(pod *snapshot.Pod) bool {
+func (a *Adviser) cannotPreempt(pod *snapshot.Pod) bool {
 	raised := pod.Variant(func(p *corev1.Pod) { p.Spec.Priority, p.Spec.PreemptionPolicy = new(nodeCriticalPriority), nil })
-	return pod.Priority() >= nodeCriticalPriority || a.Soon.Check(raised).Victim([]*snapshot.Node{a.Snapshot.Node(pod.PinnedTo())}) == nil
+	node, _ := scheduling.Preempt(a.Soon, raised, []*snapshot.Node{a.Snapshot.Node(pod.PinnedTo())})
+	return pod.Priority() >= nodeCriticalPriority || node == nil
 }
 
-func (a *adviser) patchPriority(name string) *finding.Patch {
+func (a *Adviser) patchPriority(name string) *finding.Patch {
 	description := "run it above ordinary pods; this restarts its pods"
 	if class := a.Snapshot.PriorityClass(name); class == nil || ptr.Deref(class.PreemptionPolicy, "") != corev1.PreemptNever {
 		description += ", and on a full node the scheduler then deletes another pod for it, with no replacement first"

@@ -5,11 +5,12 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// lowerRequests takes the excess off the container that asks for the most.
-func (a *adviser) lowerRequests() *finding.Patch {
+// LowerRequests takes the excess off the container that asks for the most.
+func (a *Adviser) LowerRequests() *finding.Patch {
 	if !a.editable() || a.problem.Reason != v1alpha1.ReasonPodTooLarge || a.workload.Template.Spec.Resources != nil {
 		return nil
 	}
@@ -44,7 +45,7 @@ func (a *adviser) lowerRequests() *finding.Patch {
 	for _, waiting := range a.problem.Pods {
 		smaller := waiting.Variant(func(*corev1.Pod) {})
 		smaller.Requests = requests
-		if state.Land(smaller, true) == nil {
+		if scheduling.Schedule(state, smaller, true) == nil {
 			return nil
 		}
 	}

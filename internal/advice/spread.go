@@ -9,6 +9,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -17,9 +18,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
-// holdSpread makes a broken rule one that a rollout restores and keeps.
-func (a *adviser) holdSpread() *finding.Patch {
-	s := a.problem.Standings[0]
+// HoldSpread makes a broken rule one that a rollout restores and keeps.
+func (a *Adviser) HoldSpread() *finding.Patch {
+	s := a.problem.Violations[0]
 	switch {
 	case s.Annotated():
 		return nil
@@ -35,8 +36,8 @@ func (a *adviser) holdSpread() *finding.Patch {
 	}
 }
 
-// leaveSinglePoint prefers zones, since replicas on several nodes of one zone still go down together.
-func (a *adviser) leaveSinglePoint() *finding.Patch {
+// LeaveSinglePoint prefers zones, since replicas on several nodes of one zone still go down together.
+func (a *Adviser) LeaveSinglePoint() *finding.Patch {
 	if patch := a.addSpread(topology.Zone); patch != nil || a.problem.Key == topology.Zone {
 		return patch
 	}
@@ -44,7 +45,7 @@ func (a *adviser) leaveSinglePoint() *finding.Patch {
 }
 
 // addSpread adds a hard spread, where the rollout that this starts has somewhere to put a pod in another domain.
-func (a *adviser) addSpread(key topology.Key) *finding.Patch {
+func (a *Adviser) addSpread(key topology.Key) *finding.Patch {
 	w := a.workload
 	if w.Deployment == nil || !a.Snapshot.AtLeast(plan.SinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
 		return nil
@@ -66,7 +67,7 @@ func (a *adviser) addSpread(key topology.Key) *finding.Patch {
 	if roomy < min(len(domains), w.Desired()) {
 		return nil
 	}
-	constraints := slices.DeleteFunc(slices.Clone(w.Template.Spec.TopologySpreadConstraints), func(c corev1.TopologySpreadConstraint) bool {
+	constraints := lists.Without(w.Template.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.TopologyKey == string(key) && fit.Selects(c.LabelSelector, w.Template.Labels)
 	})
 	if slices.ContainsFunc(constraints, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == string(key) && fit.IsHard(&c) }) {
@@ -78,7 +79,8 @@ func (a *adviser) addSpread(key topology.Key) *finding.Patch {
 	})}, "require an even spread over %ss; a pod then stays Pending rather than join its siblings", key.Noun())
 }
 
-func (a *adviser) leaveOutDomain() *finding.Patch {
+// LeaveOutDomain takes a domain that the pods cannot reach out of their spread.
+func (a *Adviser) LeaveOutDomain() *finding.Patch {
 	adjustment := plan.Adjustment(a.Cluster, a.workload)
 	if adjustment == nil || len(adjustment.HonorTaints)+len(adjustment.Requirements) == 0 {
 		return nil
@@ -86,7 +88,7 @@ func (a *adviser) leaveOutDomain() *finding.Patch {
 	return a.adjust(adjustment, "so that the spread counts only what the pods can use")
 }
 
-func (a *adviser) adjust(adjustment *v1alpha1.Adjustment, purpose string) *finding.Patch {
+func (a *Adviser) adjust(adjustment *v1alpha1.Adjustment, purpose string) *finding.Patch {
 	spec := a.workload.Template.Spec.DeepCopy()
 	steer.AdjustSpec(spec, adjustment)
 	var pod podPatch
@@ -101,7 +103,8 @@ func (a *adviser) adjust(adjustment *v1alpha1.Adjustment, purpose string) *findi
 	return a.patchPods(pod, "add %s, %s", plan.DescribeAdjustment(adjustment), purpose)
 }
 
-func (a *adviser) lowerMinDomains() *finding.Patch {
+// LowerMinDomains asks for no more domains than there are.
+func (a *Adviser) LowerMinDomains() *finding.Patch {
 	spread := a.problem.Spread
 	if spread == nil || spread.MinDomains == nil || !a.editable() {
 		return nil
@@ -126,8 +129,8 @@ func (a *adviser) lowerMinDomains() *finding.Patch {
 		words.Count(usable, spread.Key.Noun()), words.Verb(usable, "is", "are"), also)
 }
 
-// fewerReplicas is for a rule of one replica per domain. Relaxing that rule would not do: the old pods would still repel the new.
-func (a *adviser) fewerReplicas() *finding.Patch {
+// FewerReplicas is for a rule of one replica per domain. Relaxing that rule would not do: the old pods would still repel the new.
+func (a *Adviser) FewerReplicas() *finding.Patch {
 	w := a.workload
 	placed := len(a.Soon.Replicas(w))
 	if w.Deployment == nil && w.StatefulSet == nil || a.problem.Spread != nil || a.problem.Distribution == nil ||

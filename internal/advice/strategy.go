@@ -7,9 +7,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/finding"
 )
 
-// stopBeforeStarting ends a deadlock through the strategy. matchLabelKeys on the
+// StopBeforeStarting ends a deadlock through the strategy. matchLabelKeys on the
 // anti-affinity would too, but by letting two revisions share what the rule says they must not.
-func (a *adviser) stopBeforeStarting() *finding.Patch {
+func (a *Adviser) StopBeforeStarting() *finding.Patch {
 	none, some := intstr.FromInt32(0), intstr.FromInt32(1)
 	var spec specPatch
 	description := "stop one old pod before starting each new one"

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/advice"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/plan"
@@ -31,8 +30,8 @@ func Findings(s *snapshot.Snapshot, p policy.Policy, include func(v1alpha1.Refer
 		}
 		slots <- struct{}{}
 		judging.Go(func() {
-			for _, problem := range Judge(c, w, plan.AllRounds).Problems {
-				problem.Patches = advice.Patches(c, w, problem)
+			for _, problem := range Analyze(c, w, plan.AllRounds).Problems {
+				problem.Patches = Patches(c, w, problem)
 				found[i] = append(found[i], problem.Finding)
 			}
 			<-slots
@@ -57,26 +56,26 @@ type Verdict struct {
 	Plan     *plan.Plan
 }
 
-// Judge diagnoses one workload and plans up to so many rounds. It writes no patches.
-func Judge(c *diagnose.Cluster, w *snapshot.Workload, rounds int32) Verdict {
+// Analyze diagnoses one workload and plans up to so many rounds. It writes no patches.
+func Analyze(c *diagnose.Cluster, w *snapshot.Workload, rounds int32) Verdict {
 	problems := c.Problems(w)
 	if len(problems) == 0 {
 		return Verdict{Plan: &plan.Plan{}}
 	}
-	verdict := Verdict{Problems: problems, Plan: plan.For(c, w, problems, rounds)}
-	withheld := c.Policy.Withheld(w, c.Wishes(w), false)
+	verdict := Verdict{Problems: problems, Plan: Plan(c, w, problems, rounds)}
+	denied := c.Policy.DeniedBy(w, c.PolicyOf(w), false)
 	for _, p := range problems {
 		p.Steps, p.Patches = []v1alpha1.Step{}, []finding.Patch{}
 		if p.Evidence == nil {
 			p.Evidence = []string{}
 		}
-		if !plan.Serves(p) {
+		if !Serves(p) {
 			continue
 		}
 		p.Steps = append(p.Steps, verdict.Plan.Steps...)
 		p.Repair.Obstacles = words.Lines(verdict.Plan.Obstacles)
 		if len(p.Steps) > 0 {
-			p.Repair.Automatic, p.Repair.Setting = withheld == "", withheld
+			p.Repair.Automatic, p.Repair.Setting = denied == "", denied
 		}
 		if p.Reason == v1alpha1.ReasonDaemonSetNoRoom {
 			p.Evidence = append(p.Evidence, words.Lines(verdict.Plan.Evidence)...)
@@ -90,5 +89,5 @@ func Judge(c *diagnose.Cluster, w *snapshot.Workload, rounds int32) Verdict {
 
 // asGoodAsItGets reports whether only preferences are unmet, and the replicas are not all in one place.
 func asGoodAsItGets(p *diagnose.Problem) bool {
-	return len(p.Standings) > 0 && !slices.ContainsFunc(p.Standings, func(s *rules.Standing) bool { return !s.Soft || s.AllInOne() })
+	return len(p.Violations) > 0 && !slices.ContainsFunc(p.Violations, func(s *rules.Compliance) bool { return !s.Soft || s.AllInOne() })
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -43,12 +44,15 @@ func (t noEvictionRetries) RoundTrip(request *http.Request) (*http.Response, err
 // ErrChanged means that an object is no longer in the state that a write was decided for.
 var ErrChanged = errors.New("it has changed")
 
-// edit patches the object as it is now. An object that is gone, or is another of the same name, is left alone.
-func edit[T any, P interface {
+// attempts has no pause, since each reads the object afresh from the API server.
+var attempts = wait.Backoff{Steps: 5}
+
+// Edit patches the object as it is now. An object that is gone, or is another of the same name, is left alone.
+func Edit[T any, P interface {
 	*T
 	client.Object
 }](ctx context.Context, c client.Client, ref v1alpha1.Reference, change func(P) error) error {
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err := retry.RetryOnConflict(attempts, func() error {
 		object := P(new(T))
 		if err := c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object); err != nil {
 			return err
@@ -69,7 +73,7 @@ func edit[T any, P interface {
 }
 
 func (w *Writer) editPod(ctx context.Context, ref v1alpha1.Reference, change func(*corev1.Pod)) error {
-	return edit(ctx, w.client, ref, func(pod *corev1.Pod) error {
+	return Edit(ctx, w.client, ref, func(pod *corev1.Pod) error {
 		change(pod)
 		return nil
 	})

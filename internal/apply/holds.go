@@ -29,13 +29,8 @@ func (w *Writer) RenewHold(ctx context.Context, pod v1alpha1.Reference, id marks
 	})
 }
 
-// Pin is PinUnder with a lease that never lapses.
-func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string) error {
-	return w.PinUnder(ctx, pod, key, marks.Lease{})
-}
-
-// PinUnder makes the change of marks.Lease.Pin, unless a repair holds the pod.
-func (w *Writer) PinUnder(ctx context.Context, pod v1alpha1.Reference, key string, lease marks.Lease) error {
+// Pin makes the change of marks.Lease.Pin, unless a repair holds the pod.
+func (w *Writer) Pin(ctx context.Context, pod v1alpha1.Reference, key string, lease marks.Lease) error {
 	return w.editPod(ctx, pod, func(p *corev1.Pod) {
 		if p.Labels[marks.HeldBy] == "" {
 			lease.Pin(p, key)

@@ -12,7 +12,7 @@ import (
 // HoldNode keeps autoscalers from removing a node, and with reserve also keeps its room for the pods that tolerate the repair's taint.
 // A cordon would do that too, but one that someone else sets meanwhile could not be told from it.
 func (w *Writer) HoldNode(ctx context.Context, name string, id marks.ID, reserve bool) error {
-	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
+	return Edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
 		switch node.Labels[marks.HeldBy] {
 		case "":
 			marks.Hold(node, id, marks.NodeHolds())
@@ -29,7 +29,7 @@ func (w *Writer) HoldNode(ctx context.Context, name string, id marks.ID, reserve
 
 // ReleaseNode takes back HoldNode.
 func (w *Writer) ReleaseNode(ctx context.Context, name string, id marks.ID) error {
-	return edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
+	return Edit(ctx, w.client, v1alpha1.Reference{Kind: "Node", Name: name}, func(node *corev1.Node) error {
 		if node.Labels[marks.HeldBy] == string(id) {
 			node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[marks.Cordoned] == ""
 			delete(node.Annotations, marks.Cordoned)

@@ -33,7 +33,7 @@ func (w *Writer) Repel(ctx context.Context, pod v1alpha1.Reference, id marks.ID)
 // Detach takes a held pod out of its ReplicaSet's count, which makes that create another. The pod keeps every label, and
 // so its Services and its budget. The Deployment becomes its controller: a budget counts it as before, and a drain accepts it.
 func (w *Writer) Detach(ctx context.Context, pod, deployment v1alpha1.Reference, id marks.ID) error {
-	return edit(ctx, w.client, pod, func(p *corev1.Pod) error {
+	return Edit(ctx, w.client, pod, func(p *corev1.Pod) error {
 		if marks.IsDetached(p) {
 			return nil
 		}

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -59,7 +59,7 @@ func (w *Writer) dropPlaceholders(ctx context.Context, id marks.ID) error {
 	pods, err := w.pods(ctx, client.MatchingLabels{marks.PlaceholderFor: string(id)})
 	for _, pod := range pods {
 		// Anyone can copy a label. Only a pod that is a placeholder in every way is deleted as one.
-		if pod.Spec.PriorityClassName == plan.PlaceholderClass && len(pod.OwnerReferences) == 0 {
+		if pod.Spec.PriorityClassName == marks.PlaceholderClass && len(pod.OwnerReferences) == 0 {
 			err = errors.Join(err, w.DeletePlaceholder(ctx, snapshot.PodRef(pod)))
 		}
 	}
@@ -79,9 +79,5 @@ func (w *Writer) pods(ctx context.Context, options ...client.ListOption) ([]*cor
 	if err := w.client.List(ctx, &list, options...); err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	pods := make([]*corev1.Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = &list.Items[i]
-	}
-	return pods, nil
+	return lists.Pointers(list.Items), nil
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -25,8 +25,8 @@ func (w *Writer) undoMoves(ctx context.Context, id marks.ID) (done bool, err err
 	if err != nil {
 		return false, err
 	}
-	held = slices.DeleteFunc(held, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	detached := slices.DeleteFunc(slices.Clone(held), func(pod *corev1.Pod) bool { return !marks.IsDetached(pod) })
+	held = lists.Filter(held, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+	detached := lists.Filter(held, func(pod *corev1.Pod) bool { return marks.IsDetached(pod) })
 	// All costs go first: the ReplicaSet picks its victim as soon as one pod is back.
 	for _, old := range detached {
 		if err := w.pickVictim(ctx, id, old, held); err != nil {
@@ -64,13 +64,13 @@ func (w *Writer) pickVictim(ctx context.Context, id marks.ID, old *corev1.Pod, h
 	lowest := int64(0)
 	for _, pod := range held {
 		if !marks.Holds(pod, corev1.PodDeletionCost) {
-			lowest = min(lowest, plan.DeletionCost(pod))
+			lowest = min(lowest, snapshot.DeletionCost(pod))
 		}
 	}
 	cost := map[string]string{corev1.PodDeletionCost: strconv.FormatInt(max(lowest-1, math.MinInt32), 10)}
 	var node corev1.Node
 	err := w.client.Get(ctx, client.ObjectKey{Name: old.Spec.NodeName}, &node)
-	victims := slices.DeleteFunc(slices.Clone(held), func(pod *corev1.Pod) bool { return pod.Annotations[marks.Replaces] != string(old.UID) })
+	victims := lists.Filter(held, func(pod *corev1.Pod) bool { return pod.Annotations[marks.Replaces] == string(old.UID) })
 	switch {
 	case apierrors.IsNotFound(err) || err == nil && snapshot.BeingRemoved(&node):
 		victims, err = []*corev1.Pod{old}, nil

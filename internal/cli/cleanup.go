@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/cleanup"
 )
 
 func (a *app) cleanupCommand() *cobra.Command {
 	var yes, handBack bool
 	var timeout time.Duration
-	var options apply.CleanupOptions
+	var options cleanup.Options
 	cmd := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Undo what the controller left open, once it is gone",
@@ -44,7 +44,7 @@ Exit code 0: done. 1: declined. 2: not everything could be undone.`,
 	return cmd
 }
 
-func (a *app) cleanup(ctx context.Context, options apply.CleanupOptions, yes bool) error {
+func (a *app) cleanup(ctx context.Context, options cleanup.Options, yes bool) error {
 	if *a.cluster.flags.Namespace != "" {
 		return usagef("cleanup covers the whole cluster, and cannot be kept to a namespace")
 	}
@@ -58,7 +58,7 @@ func (a *app) cleanup(ctx context.Context, options apply.CleanupOptions, yes boo
 	}
 	report := func(line string) { a.sayf("%s", line) }
 	if options.DryRun {
-		if err := apply.Cleanup(ctx, c, options, report); err != nil {
+		if err := cleanup.Run(ctx, c, options, report); err != nil {
 			return fmt.Errorf("the list is incomplete: %w", err)
 		}
 		a.sayf("This was a dry run. Nothing was changed.")
@@ -72,7 +72,7 @@ func (a *app) cleanup(ctx context.Context, options apply.CleanupOptions, yes boo
 	if err := a.agree(yes, fmt.Sprintf("%s in all namespaces of %s?", question, config.Host)); err != nil {
 		return err
 	}
-	if err := apply.Cleanup(ctx, c, options, report); err != nil {
+	if err := cleanup.Run(ctx, c, options, report); err != nil {
 		return fmt.Errorf("the cleanup is incomplete, and can be run again: %w", err)
 	}
 	a.sayf("Nothing is left to undo.")

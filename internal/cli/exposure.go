@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/elbowroom/elbowroom/internal/exposure"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -51,7 +52,7 @@ func (a *app) exposure(ctx context.Context, o *exposureOptions, args []string) e
 		return fmt.Errorf("%s has no replicas that stand in for each other, so it has no exposure to show", within.subjects[0])
 	}
 	exposed := exposure.Of(within.workloads(s))
-	gaps := slices.DeleteFunc(slices.Clone(s.Gaps), func(gap snapshot.Gap) bool { return !blursExposure(gap, within) })
+	gaps := lists.Filter(s.Gaps, func(gap snapshot.Gap) bool { return blursExposure(gap, within) })
 	progress.stop()
 
 	if o.output.format == report.Text {

@@ -19,6 +19,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -34,7 +35,7 @@ type fixOptions struct {
 
 func (a *app) fixCommand() *cobra.Command {
 	var o fixOptions
-	kinds := slices.DeleteFunc(slices.Clone(builtInKinds), func(k builtInKind) bool { return !slices.Contains(repairableKinds, k.kind) })
+	kinds := lists.Filter(builtInKinds, func(k builtInKind) bool { return slices.Contains(repairableKinds, k.kind) })
 	cmd := &cobra.Command{
 		Use:   "fix KIND/NAME",
 		Short: "Have the controller repair a workload, and follow its progress",

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/predict"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -48,7 +48,7 @@ func (a *app) predict(ctx context.Context, o *diagnoseOptions, named *subject, r
 		}
 		phrase = fmt.Sprint(within, " ", phrase)
 	}
-	findings := slices.DeleteFunc(predict.Findings(s, manifest.Objects, rules), func(f finding.Finding) bool { return !within.includes(f.Subject) })
+	findings := lists.Filter(predict.Findings(s, manifest.Objects, rules), func(f finding.Finding) bool { return within.includes(f.Subject) })
 	diagnosis := newDiagnosis(s, findings, phrase)
 	diagnosis.Predicted = true
 	progress.stop()

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -48,7 +49,7 @@ func (c scope) includes(ref v1alpha1.Reference) bool {
 }
 
 func (c scope) workloads(s *snapshot.Snapshot) []*snapshot.Workload {
-	return slices.DeleteFunc(slices.Clone(s.Workloads), func(w *snapshot.Workload) bool { return !c.includes(w.Reference) })
+	return lists.Filter(s.Workloads, func(w *snapshot.Workload) bool { return c.includes(w.Reference) })
 }
 
 // String ends a sentence such as "No findings ...".

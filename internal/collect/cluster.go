@@ -3,7 +3,6 @@ package collect
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -43,7 +43,7 @@ func FromCluster(ctx context.Context, cfg *rest.Config, opts ClusterOptions) (*I
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentKinds)
 	// Pods take longest, so they start first.
-	others := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return k == podKind || k.unlisted })
+	others := lists.Without(kinds, func(k *kind) bool { return k == podKind || k.unlisted })
 	for _, k := range append([]*kind{podKind}, others...) {
 		group.Go(func() error {
 			if err := c.read(ctx, k); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/collect/stream"
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -63,7 +64,7 @@ func (inv *Inventory) Save(w io.Writer, format Format) error {
 	}
 	count := 0
 	for _, k := range kinds {
-		objects := slices.DeleteFunc(k.get(inv), func(obj object) bool { return !trim.Wanted(obj) })
+		objects := lists.Filter(k.get(inv), func(obj object) bool { return trim.Wanted(obj) })
 		slices.SortFunc(objects, byName)
 		for _, obj := range objects {
 			// Trimmed again, so that nothing leaks from an inventory that was built elsewhere.

@@ -102,10 +102,10 @@ func (c *Cluster) anyLaunchSince(since time.Time) bool {
 	return slices.ContainsFunc(c.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.LastLaunch.After(since) })
 }
 
-// karpenterObjects is fit's, and also infers a domain that no object names. If only another
+// blockedByKarpenter is fit's, and also infers a domain that no object names. If only another
 // pool is open to unknown domains, and Karpenter has had its turn and left the pod, there is one.
-func (c *Cluster) karpenterObjects(check *fit.Check, node *snapshot.Node) *fit.KarpenterSpread {
-	if view := check.KarpenterObjects(node); view != nil || node.Pool.Autoscaler != snapshot.Karpenter {
+func (c *Cluster) blockedByKarpenter(check *fit.Check, node *snapshot.Node) *fit.KarpenterSpread {
+	if view := check.BlockedByKarpenter(node); view != nil || node.Pool.Autoscaler != snapshot.Karpenter {
 		return view
 	}
 	pod := check.Pod

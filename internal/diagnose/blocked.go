@@ -5,6 +5,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -21,10 +23,10 @@ type blocked struct {
 
 // hindered is the cause where the pod fits a node on offer that will not be launched.
 func (b *blocked) hindered() *Problem {
-	offers := slices.DeleteFunc(b.check.Passing(b.offers, fit.Every), func(node *snapshot.Node) bool {
-		return b.karpenterObjects(b.check, node) != nil
+	offers := lists.Filter(b.check.Passing(b.offers, fit.Every), func(node *snapshot.Node) bool {
+		return b.blockedByKarpenter(b.check, node) == nil
 	})
-	node := fit.Likeliest(offers)
+	node := scheduling.Choose(b.state, offers)
 	if node == nil {
 		return nil
 	}
@@ -90,11 +92,11 @@ func (b *blocked) hostPort() *Problem {
 func (b *blocked) tally() []string {
 	lines := b.check.Tally(b.Snapshot.Nodes, fit.Every)
 	for _, pool := range b.Snapshot.Pools {
-		offers := slices.DeleteFunc(slices.Clone(b.offers), func(n *snapshot.Node) bool { return n.Pool != pool })
+		offers := lists.Filter(b.offers, func(n *snapshot.Node) bool { return n.Pool == pool })
 		if near := b.check.Passing(offers, fit.Fixed); len(near) > 0 {
 			offers = near
 		}
-		if node := fit.Likeliest(offers); node != nil {
+		if node := scheduling.Choose(b.state, offers); node != nil {
 			lines = append(lines, b.check.Tally([]*snapshot.Node{node}, fit.Every)...)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -15,7 +16,7 @@ import (
 // crowded is the cause where the pod's peers, by anti-affinity or a host port, have taken every domain.
 func (b *blocked) crowded() *Problem {
 	w := b.check.Pod.Workload
-	nodes := slices.DeleteFunc(slices.Clone(b.eligible), func(node *snapshot.Node) bool { return !b.largeEnough(node) })
+	nodes := lists.Filter(b.eligible, b.largeEnough)
 	var blocker fit.Obstacle
 	shared := false
 	for _, node := range nodes {

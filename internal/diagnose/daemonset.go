@@ -7,6 +7,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -46,7 +47,7 @@ func (c *Cluster) explainDaemon(check *fit.Check, node *snapshot.Node) *Problem 
 // surgeDeadlock is the cause where a DaemonSet's new pod would fit its node but for the old one, or nil.
 func (c *Cluster) surgeDeadlock(pod *snapshot.Pod) *Problem {
 	node := c.Snapshot.Node(pod.PinnedTo())
-	old := slices.DeleteFunc(slices.Clone(c.Soon.PodsOn(node)), func(p *snapshot.Pod) bool { return p.Workload != pod.Workload || p.Terminating() })
+	old := lists.Filter(c.Soon.PodsOn(node), func(p *snapshot.Pod) bool { return p.Workload == pod.Workload && !p.Terminating() })
 	if len(old) == 0 || !c.Soon.Without(old...).Check(pod).Fits(node) {
 		return nil
 	}

@@ -24,8 +24,8 @@ type Problem struct {
 	Pods []*snapshot.Pod
 	// Key is the topology key that it is about, if one.
 	Key topology.Key
-	// Standings are the rules that running replicas break.
-	Standings []*rules.Standing
+	// Violations are the rules that running replicas break.
+	Violations []*rules.Compliance
 	// Spread is the hard constraint that keeps pods Pending.
 	Spread *fit.SpreadCount
 	// Offer is the node that a limit forbids.
@@ -64,15 +64,18 @@ type Cluster struct {
 }
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
-func New(s *snapshot.Snapshot, p policy.Policy) *Cluster {
-	c := &Cluster{Snapshot: s, Policy: p, Now: fit.New(s), Rehearsals: map[*snapshot.Workload]Rehearsal{}, waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(s)}
+func New(s *snapshot.Snapshot, p policy.Policy) *Cluster { return From(fit.New(s), p) }
+
+// From is New for a snapshot whose pods have been indexed. It changes the state.
+func From(state *fit.State, p policy.Policy) *Cluster {
+	c := &Cluster{Snapshot: state.Snapshot, Policy: p, Now: state, Rehearsals: map[*snapshot.Workload]Rehearsal{}, waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(state.Snapshot)}
 	c.playOut()
 	return c
 }
 
-// Wishes gives what a workload's annotations ask for.
-func (c *Cluster) Wishes(w *snapshot.Workload) policy.Wishes {
-	return c.Policy.WishesOf(w, c.Snapshot.Namespace(w.Namespace))
+// PolicyOf gives what a workload's annotations ask for.
+func (c *Cluster) PolicyOf(w *snapshot.Workload) policy.WorkloadPolicy {
+	return c.Policy.ForWorkload(w, c.Snapshot.Namespace(w.Namespace))
 }
 
 // Problems lists what is wrong with a workload, at most one problem for each reason.
@@ -80,10 +83,10 @@ func (c *Cluster) Problems(w *snapshot.Workload) []*Problem {
 	if len(w.Pods) == 0 && w.Template == nil || w.Kind == snapshot.KindPod && isPlaceholder(w.Pods[0]) {
 		return nil
 	}
-	wishes := c.Wishes(w)
+	asked := c.PolicyOf(w)
 	var problems []*Problem
-	for _, p := range slices.Concat(c.pending(w), c.outranked(w), c.placement(w, wishes), c.mistakes(w, wishes)) {
-		if slices.Contains(wishes.Ignore, p.Reason) {
+	for _, p := range slices.Concat(c.pending(w), c.outranked(w), c.placement(w, asked), c.mistakes(w, asked)) {
+		if slices.Contains(asked.Ignore, p.Reason) {
 			continue
 		}
 		p.Subject = w.Reference
@@ -102,7 +105,7 @@ func (p *Problem) absorb(other *Problem) {
 		*p, *other = *other, *p
 	}
 	p.Pods = append(p.Pods, other.Pods...)
-	p.Standings = append(p.Standings, other.Standings...)
+	p.Violations = append(p.Violations, other.Violations...)
 	for _, line := range append([]string{other.Message}, other.Evidence...) {
 		if line != p.Message && !slices.Contains(p.Evidence, line) {
 			p.Evidence = append(p.Evidence, line)
@@ -124,14 +127,14 @@ func (p *Problem) rated(severity finding.Severity) *Problem {
 	return p
 }
 
-func (c *Cluster) mistakes(w *snapshot.Workload, wishes policy.Wishes) []*Problem {
+func (c *Cluster) mistakes(w *snapshot.Workload, asked policy.WorkloadPolicy) []*Problem {
 	if w.Kind != snapshot.KindDeployment && w.Kind != snapshot.KindStatefulSet && w.Kind != snapshot.KindDaemonSet {
 		return nil
 	}
-	mistakes := slices.Concat(wishes.Mistakes, policy.PodMistakes(w), wishes.BeyondCap(w.Desired()))
+	mistakes := slices.Concat(asked.Mistakes, policy.PodMistakes(w), asked.BeyondCap(w.Desired()))
 	// A key may be a label of what could not be read.
 	if !c.Snapshot.Unread("nodes", "") && !c.Snapshot.Unread("nodepools", "") {
-		mistakes = slices.Concat(mistakes, wishes.UnknownKeys(c.Snapshot))
+		mistakes = slices.Concat(mistakes, asked.UnknownKeys(c.Snapshot))
 	}
 	if len(mistakes) == 0 {
 		return nil

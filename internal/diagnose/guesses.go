@@ -3,17 +3,17 @@ package diagnose
 import (
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
 // offers lists the nodes that could be launched for a pod, less the guesses that its autoscaler has refuted.
 func (c *Cluster) offers(check *fit.Check) []*snapshot.Node {
-	return slices.DeleteFunc(check.Offers(), func(node *snapshot.Node) bool { return !c.believable(check, node) })
+	return lists.Filter(check.Offers(), func(node *snapshot.Node) bool { return c.believable(check, node) })
 }
 
 func (c *Cluster) believable(check *fit.Check, node *snapshot.Node) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -16,12 +17,12 @@ import (
 // pending explains every pod of a workload that has no node.
 func (c *Cluster) pending(w *snapshot.Workload) []*Problem {
 	var problems []*Problem
-	causes := map[likeness]*Problem{}
+	causes := map[scheduling.Likeness]*Problem{}
 	for _, pod := range w.Pods {
 		if !pod.Unscheduled() {
 			continue
 		}
-		like := likenessOf(pod)
+		like := scheduling.LikenessOf(c.Snapshot, pod)
 		cause := causes[like]
 		if wait := c.waits[pod]; wait != "" {
 			cause = problem(v1alpha1.ReasonWaitingForCapacity, "%s", wait).rated(finding.Info)
@@ -92,7 +93,7 @@ func (c *Cluster) explain(pod *snapshot.Pod) *Problem {
 	if c.Snapshot.Unread("nodes", "") {
 		return problem(v1alpha1.ReasonUnschedulable, "the nodes could not be read, so the cause is not known").because(schedulersWord(pod)...)
 	}
-	if node := c.Soon.Roomiest(check.Passing(c.Snapshot.Nodes, fit.Every)); node != nil {
+	if node := scheduling.Choose(c.Soon, check.Passing(c.Snapshot.Nodes, fit.Every)); node != nil {
 		return unexplained(check, node)
 	}
 	if node := c.Snapshot.Node(pod.PinnedTo()); node != nil && pod.IsDaemon() {

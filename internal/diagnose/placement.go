@@ -21,12 +21,12 @@ import (
 const concentrated = 80
 
 // placement judges where running replicas stand. That says nothing while they are still being placed.
-func (c *Cluster) placement(w *snapshot.Workload, wishes policy.Wishes) []*Problem {
+func (c *Cluster) placement(w *snapshot.Workload, asked policy.WorkloadPolicy) []*Problem {
 	if !w.Replicated() || w.Desired() == 0 || w.Unsettled() != "" {
 		return nil
 	}
 	var problems []*Problem
-	for _, s := range rules.Measure(c.Now, w, wishes) {
+	for _, s := range rules.Measure(c.Now, w, asked) {
 		if s.Source == rules.SpreadAnnotation && !c.Snapshot.KnowsKey(s.Key) {
 			continue
 		}
@@ -46,7 +46,7 @@ func (c *Cluster) placement(w *snapshot.Workload, wishes policy.Wishes) []*Probl
 	return append(problems, c.spotConcentration(w)...)
 }
 
-func (c *Cluster) broken(w *snapshot.Workload, s *rules.Standing) *Problem {
+func (c *Cluster) broken(w *snapshot.Workload, s *rules.Compliance) *Problem {
 	p := problem(s.Reason(), "replicas stand %s, against %s", standing(s), s.Rule)
 	switch {
 	case s.Source == rules.MinOnDemand:
@@ -62,12 +62,12 @@ func (c *Cluster) broken(w *snapshot.Workload, s *rules.Standing) *Problem {
 		p.because(fmt.Sprintf("%s asks for %s with at most %s in each", v1alpha1.AnnotationSpread, domains(s.Available, s.Key), words.Count(s.Cap(), "replica")))
 	}
 	p.because(fmt.Sprintf("moving %s would satisfy the rule", words.Count(s.Excess, "replica")))
-	p.Key, p.Standings, p.Distribution = s.Key, []*rules.Standing{s}, c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
+	p.Key, p.Violations, p.Distribution = s.Key, []*rules.Compliance{s}, c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
 	return p
 }
 
 // standing gives the counts as people say them: 2/1/0.
-func standing(s *rules.Standing) string {
+func standing(s *rules.Compliance) string {
 	const shown = 8
 	counts := slices.Sorted(maps.Values(s.Counts))
 	slices.Reverse(counts)
@@ -85,13 +85,13 @@ func standing(s *rules.Standing) string {
 	return strings.Join(parts, "/")
 }
 
-func (c *Cluster) tooFewFor(s *rules.Standing) *Problem {
+func (c *Cluster) tooFewFor(s *rules.Compliance) *Problem {
 	p := problem(v1alpha1.ReasonNotEnoughDomains, "%s needs %s, and %s", s.Rule, domains(s.Wanted, s.Key), onlySoMany(s.Available))
 	if s.Source == rules.MinOnDemand {
 		p.Message = fmt.Sprintf("%s needs on-demand nodes, and none that the pods can use exists or may be launched", s.Rule)
 	}
 	offers := s.Check().Offers(s.Key)
-	p.Key, p.Standings, p.Distribution = s.Key, []*rules.Standing{s}, c.picture(c.Now, s.Check(), s.Key, offers)
+	p.Key, p.Violations, p.Distribution = s.Key, []*rules.Compliance{s}, c.picture(c.Now, s.Check(), s.Key, offers)
 	for _, node := range s.Check().Passing(offers, fit.Fixed|fit.Room) {
 		if over := c.Now.OverLimit(node); over != nil && s.Crowd(node) == 0 {
 			p.Offer = node

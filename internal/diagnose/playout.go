@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -9,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -32,48 +33,19 @@ func (c *Cluster) playOut() {
 			c.Soon.Unbind(pod)
 		case pod.Terminating() && pod.Node != nil:
 			c.lingering = append(c.lingering, pod)
-		case pod.Unscheduled() && len(pod.Spec.SchedulingGates) == 0:
+		case pod.Unscheduled():
 			queue = append(queue, pod)
 		}
 	}
 	if len(queue) == 0 {
 		return
 	}
-	slices.SortStableFunc(queue, func(a, b *snapshot.Pod) int {
-		return cmp.Or(cmp.Compare(b.Priority(), a.Priority()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	})
 	coming := c.Soon.Coming()
 	// One pod's place can open another's, through affinity or a spread, so go round until nothing changes.
 	for before := 0; len(queue) != before; {
 		before = len(queue)
-		stuck := map[likeness]bool{}
-		queue = slices.DeleteFunc(queue, func(pod *snapshot.Pod) bool {
-			like := likenessOf(pod)
-			stuck[like] = stuck[like] || !c.place(pod, coming)
-			return !stuck[like]
-		})
+		queue = scheduling.Serve(c.Snapshot, queue, func(pod *snapshot.Pod) bool { return c.place(pod, coming) })
 	}
-}
-
-// likeness is equal for pods that the scheduler treats alike.
-type likeness struct {
-	workload *snapshot.Workload
-	owner    string
-	// pod is set for a pod that is like no other.
-	pod         *snapshot.Pod
-	cpu, memory int64
-}
-
-func likenessOf(pod *snapshot.Pod) likeness {
-	like := likeness{workload: pod.Workload, cpu: pod.Requests.CPU, memory: pod.Requests.Memory}
-	if len(pod.OwnerReferences) > 0 {
-		like.owner = pod.OwnerReferences[0].Name
-	}
-	if pod.Workload.Template == nil || pod.Workload.Kind == snapshot.KindStatefulSet || pod.IsDaemon() ||
-		pod.Annotations[marks.Adjusted] != "" || pod.Status.NominatedNodeName != "" {
-		like.pod = pod
-	}
-	return like
 }
 
 // place binds a pod where it will end up, and records what it waits for.
@@ -110,10 +82,12 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 	if fitting := check.Passing(nodes, fit.Every); len(fitting) > 0 {
 		free := c.Now.Check(pod).Passing(fitting, fit.Every)
 		if len(free) == 0 {
-			return c.Soon.Roomiest(fitting), "it fits " + c.Soon.Roomiest(fitting).Name + " once terminating pods have gone"
+			node = scheduling.Choose(c.Soon, fitting)
+			return node, "it fits " + node.Name + " once terminating pods have gone"
 		}
 		if !c.overruled(pod, free) {
-			return c.Soon.Roomiest(free), "it fits " + c.Soon.Roomiest(free).Name + ", and the scheduler has yet to bind it"
+			node = scheduling.Choose(c.Soon, free)
+			return node, "it fits " + node.Name + ", and the scheduler has yet to bind it"
 		}
 		return nil, ""
 	}
@@ -123,8 +97,8 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 		}
 	}
 	if c.waited(pod) < reactionTime && !schedulerRefused(pod) {
-		if victim := check.Victim(nodes); victim != nil {
-			return nil, fmt.Sprintf("the scheduler can preempt %s/%s for it", victim.Namespace, victim.Name)
+		if _, victims := scheduling.Preempt(c.Soon, pod, nodes); len(victims) > 0 {
+			return nil, fmt.Sprintf("the scheduler can preempt %s/%s for it", victims[0].Namespace, victims[0].Name)
 		}
 	}
 	if pod.IsDaemon() {
@@ -135,8 +109,8 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 
 // nominationHolds is false where the node has been lost to the pod since, or a victim is stuck terminating.
 func (c *Cluster) nominationHolds(check *fit.Check, node *snapshot.Node) bool {
-	return check.Fits(node) ||
-		check.Victim([]*snapshot.Node{node}) != nil && !slices.ContainsFunc(c.Soon.PodsOn(node), (*snapshot.Pod).Terminating)
+	_, victims := scheduling.Preempt(c.Soon, check.Pod, []*snapshot.Node{node})
+	return check.Fits(node) || len(victims) > 0 && !slices.ContainsFunc(c.Soon.PodsOn(node), (*snapshot.Pod).Terminating)
 }
 
 func (c *Cluster) outgrowsTaints(check *fit.Check, node *snapshot.Node) bool {
@@ -153,10 +127,10 @@ func (c *Cluster) findNewNode(check *fit.Check, coming []*snapshot.Node) (node *
 			return node, "it fits " + node.Name
 		}
 	}
-	offers := slices.DeleteFunc(check.Passing(c.offers(check), fit.Every), func(node *snapshot.Node) bool {
-		return c.karpenterObjects(check, node) != nil || c.hindrance(check, node) != nil
+	offers := lists.Filter(check.Passing(c.offers(check), fit.Every), func(node *snapshot.Node) bool {
+		return c.blockedByKarpenter(check, node) == nil && c.hindrance(check, node) == nil
 	})
-	if node := fit.Likeliest(offers); node != nil {
+	if node := scheduling.Choose(c.Soon, offers); node != nil {
 		return node, fmt.Sprintf("%s can launch %s", node.Pool.Autoscaler, node.Name)
 	}
 	signal := c.Snapshot.Signals[pod.UID]

@@ -9,6 +9,8 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -26,7 +28,7 @@ func (c *Cluster) explainRollout(check *fit.Check) *Problem {
 		}
 		return problem(v1alpha1.ReasonWaitingForCapacity, "it is of an old revision, which the rollout will remove").rated(finding.Info)
 	}
-	old := slices.DeleteFunc(c.Soon.Replicas(w), func(p *snapshot.Pod) bool { return !w.Outdated(p) })
+	old := lists.Filter(c.Soon.Replicas(w), w.Outdated)
 	if len(old) == 0 {
 		return nil
 	}
@@ -58,12 +60,12 @@ func (c *Cluster) explainRollout(check *fit.Check) *Problem {
 
 // landBelievably is fit's Land, without the nodes that the pod's autoscaler has said it will not launch.
 func (c *Cluster) landBelievably(state *fit.State, pod *snapshot.Pod) *snapshot.Node {
-	if node := state.Land(pod, false); node != nil {
+	if node := scheduling.Schedule(state, pod, false); node != nil {
 		return node
 	}
 	check := state.Check(pod)
-	node := fit.Likeliest(slices.DeleteFunc(check.Launchable(), func(n *snapshot.Node) bool {
-		return !c.believable(check, n) || c.hindrance(check, n) != nil
+	node := scheduling.Choose(state, lists.Filter(check.Launchable(), func(n *snapshot.Node) bool {
+		return c.believable(check, n) && c.hindrance(check, n) == nil
 	}))
 	if node != nil {
 		state.Bind(pod, node)
@@ -87,7 +89,7 @@ func (c *Cluster) rolloutWait(w *snapshot.Workload) string {
 
 // Available counts a workload's available replicas.
 func (c *Cluster) Available(w *snapshot.Workload) int {
-	return len(slices.DeleteFunc(w.Replicas(), func(p *snapshot.Pod) bool { return !snapshot.IsAvailable(p.Pod, w.MinReady(), c.Snapshot.Now) }))
+	return lists.Count(w.Replicas(), func(p *snapshot.Pod) bool { return snapshot.IsAvailable(p.Pod, w.MinReady(), c.Snapshot.Now) })
 }
 
 func (c *Cluster) inTheWay(check *fit.Check, nodes []*snapshot.Node, old []*snapshot.Pod) []string {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -40,7 +41,7 @@ func (b *blocked) tooLarge() *Problem {
 	if nearest.Offer != nil && nearest.Offer.Certainty != snapshot.Seen {
 		p.because("that size is an estimate, as no such node has been seen")
 	}
-	for _, line := range b.check.Tally(slices.DeleteFunc(slices.Clone(b.nodes), func(node *snapshot.Node) bool { return !b.largeEnough(node) }), fit.Fixed) {
+	for _, line := range b.check.Tally(lists.Filter(b.nodes, b.largeEnough), fit.Fixed) {
 		p.because("large enough, but ruled out: " + line)
 	}
 	return p

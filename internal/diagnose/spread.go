@@ -32,7 +32,7 @@ func (b *blocked) spread() *Problem {
 			}
 		}
 		if node.Offer != nil {
-			if view := b.karpenterObjects(b.check, node); view != nil {
+			if view := b.blockedByKarpenter(b.check, node); view != nil {
 				return b.karpentersSpread(view)
 			}
 		}

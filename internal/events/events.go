@@ -11,7 +11,6 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
-	"github.com/elbowroom/elbowroom/internal/metrics"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/report"
 )
@@ -85,7 +84,6 @@ func (r *Recorder) LeasesUnconfirmed(subject v1alpha1.Reference, text string) {
 
 // Began reports a step, on the subject and on the workload whose pod it is about.
 func (r *Recorder) Began(subject v1alpha1.Reference, step *v1alpha1.Step) {
-	metrics.ObserveStep(step.Action)
 	text := step.Description
 	if step.Action == v1alpha1.ActionMovePod {
 		text += ". Every replica keeps serving, but until the replacement is available the Deployment's status counts one fewer"

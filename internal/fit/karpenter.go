@@ -9,6 +9,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -26,8 +27,8 @@ type KarpenterSpread struct {
 	Least int
 }
 
-// KarpenterObjects gives the spread for whose sake Karpenter would not launch an offer, or nil.
-func (c *Check) KarpenterObjects(node *snapshot.Node) *KarpenterSpread {
+// BlockedByKarpenter gives the spread for whose sake Karpenter would not launch an offer, or nil.
+func (c *Check) BlockedByKarpenter(node *snapshot.Node) *KarpenterSpread {
 	if node.Pool.Autoscaler != snapshot.Karpenter {
 		return nil
 	}
@@ -85,7 +86,7 @@ func (c *Check) allowsValue(key, value string) bool {
 	terms := snapshot.RequiredNodeTerms(&c.Pod.Spec)
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{key: value}}}
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		onKey := slices.DeleteFunc(slices.Clone(term.MatchExpressions), func(r corev1.NodeSelectorRequirement) bool { return r.Key != key })
+		onKey := lists.Filter(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
 		selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: onKey}}}
 		matches, _ := nodeaffinity.NewLazyErrorNodeSelector(selector).Match(node)
 		return matches || len(onKey) == 0

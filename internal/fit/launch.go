@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -27,11 +28,11 @@ func (c *Check) Offers(keys ...topology.Key) []*snapshot.Node {
 // OffersOf is Offers for one pool, which need not exist.
 func (c *Check) OffersOf(pool *snapshot.Pool, keys ...topology.Key) []*snapshot.Node {
 	daemons := c.state.daemonChecks()
-	wish := snapshot.Wish{Labels: c.labelsThatMatter(keys), Requests: c.Pod.Requests, Serial: len(c.state.Added()) + 1}
-	offers := pool.Catalogue.Offers(wish)
+	request := snapshot.NodeRequest{Labels: c.labelsThatMatter(keys), Requests: c.Pod.Requests, Serial: len(c.state.Added()) + 1}
+	offers := pool.Catalogue.Offers(request)
 	nodes := make([]*snapshot.Node, len(offers))
 	for i := range offers {
-		nodes[i] = c.state.nodeFor(pool, &offers[i], wish.Serial, daemons)
+		nodes[i] = c.state.nodeFor(pool, &offers[i], request.Serial, daemons)
 	}
 	return nodes
 }
@@ -109,7 +110,7 @@ func DaemonPod(w *snapshot.Workload) *snapshot.Pod {
 
 // Launchable lists the offers that the pod fits and that an autoscaler would launch for it now.
 func (c *Check) Launchable(keys ...topology.Key) []*snapshot.Node {
-	return slices.DeleteFunc(c.Passing(c.Offers(keys...), Every), func(node *snapshot.Node) bool {
-		return !c.state.MayLaunch(node) || c.KarpenterObjects(node) != nil
+	return lists.Filter(c.Passing(c.Offers(keys...), Every), func(node *snapshot.Node) bool {
+		return c.state.MayLaunch(node) && c.BlockedByKarpenter(node) == nil
 	})
 }

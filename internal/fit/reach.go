@@ -2,10 +2,10 @@ package fit
 
 import (
 	"encoding/json"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -32,7 +32,7 @@ func (c *Check) Reach() *Reach {
 		Tolerations []corev1.Toleration
 	}{spec.NodeSelector, snapshot.RequiredNodeTerms(spec), spec.Tolerations})
 	c.reach = c.state.index.reaches.get(string(signature), func() *Reach {
-		return &Reach{nodes: slices.DeleteFunc(c.Passing(c.state.Snapshot.Nodes, reachRules), func(n *snapshot.Node) bool { return !Usable(n) })}
+		return &Reach{nodes: lists.Filter(c.Passing(c.state.Snapshot.Nodes, reachRules), Usable)}
 	})
 	return c.reach
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // groupsKey holds the names, one a line. The chart reads it too.
@@ -33,10 +34,7 @@ func (r *groupRecorder) Groups(ctx context.Context) ([]cloud.Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := make([]string, len(groups))
-	for i := range groups {
-		names[i] = groups[i].Name
-	}
+	names := lists.Map(groups, func(group cloud.Group) string { return group.Name })
 	slices.Sort(names)
 	// It is sent each time, as someone may have emptied the record. The API server stores no patch that changes nothing.
 	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: r.record.Namespace, Name: r.record.Name}}

@@ -23,7 +23,7 @@ func PriorityGuard() (admissionregistrationv1.ValidatingAdmissionPolicySpec, err
 
 // installPriorityGuard is for a local run. The guard stays afterwards, as the classes do.
 func installPriorityGuard(ctx context.Context, c client.Client) error {
-	name := metav1.ObjectMeta{Name: localWebhookName + "-daemonset-priority"}
+	name := metav1.ObjectMeta{Name: LocalWebhookName + "-daemonset-priority"}
 	policy := &admissionregistrationv1.ValidatingAdmissionPolicy{ObjectMeta: name}
 	if _, err := controllerutil.CreateOrUpdate(ctx, c, policy, func() (err error) {
 		policy.Spec, err = PriorityGuard()

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/controllers/admission"
 )
 
 const (
@@ -94,7 +93,7 @@ func (l *Local) Install(ctx context.Context, c client.Client, namespace string) 
 		at := func(path string) admissionregistrationv1.WebhookClientConfig {
 			return admissionregistrationv1.WebhookClientConfig{URL: new("https://" + address(l.Webhook.Port) + path), CABundle: l.authority}
 		}
-		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(at(admission.Path)), AnnotationWebhook(at(admission.WarnPath))}
+		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(at(PodPath)), AnnotationWebhook(at(AnnotationPath))}
 		return nil
 	})
 	return err

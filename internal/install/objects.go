@@ -5,6 +5,8 @@ package install
 import (
 	_ "embed"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,14 +15,35 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/elbowroom/elbowroom/controllers/admission"
-	"github.com/elbowroom/elbowroom/controllers/admission/scope"
-	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// webhookTimeout, in seconds, is the most that a hung controller delays a pod.
-const webhookTimeout = 2
+// The two webhooks, as the chart registers them too.
+const (
+	PodWebhookName = "pods.elbowroom.dev"
+	PodPath        = "/mutate-pods"
+	AnnotationPath = "/check-annotations"
+	// webhookTimeout, in seconds, is the most that a hung controller delays a pod.
+	webhookTimeout = 2
+)
+
+// controllerManager creates pods itself where its controllers have no service accounts of their own.
+const controllerManager = "system:kube-controller-manager"
+
+// creators are the users that create each kind of owner's pods. The webhook is called for no others.
+var creators = map[string]string{
+	snapshot.KindReplicaSet:  "system:serviceaccount:kube-system:replicaset-controller",
+	snapshot.KindStatefulSet: "system:serviceaccount:kube-system:statefulset-controller",
+	snapshot.KindDaemonSet:   "system:serviceaccount:kube-system:daemon-set-controller",
+}
+
+// CreatedBy reports whether a user is the controller that an owner reference names. Anyone can write such a reference.
+func CreatedBy(owner *metav1.OwnerReference, user string) bool {
+	creator, known := creators[owner.Kind]
+	return known && owner.APIVersion == "apps/v1" && (user == creator || user == controllerManager)
+}
 
 // orRehearsal also has the webhook called for the controller's dry runs, whose answer shows that it is reached.
 const orRehearsal = ` || request.?dryRun.orValue(false) && "elbowroom.dev/rehearsed" in object.metadata.?annotations.orValue({})`
@@ -42,21 +65,21 @@ func PriorityClasses() []*schedulingv1.PriorityClass {
 	return []*schedulingv1.PriorityClass{
 		class(policy.DaemonSetClass, policy.DaemonSetPriority, corev1.PreemptNever, "Keeps DaemonSet pods from being preempted. Granted by Elbowroom."),
 		class(policy.PreemptingDaemonSetClass, policy.DaemonSetPriority, corev1.PreemptLowerPriority, "Lets DaemonSet pods preempt. Granted by Elbowroom."),
-		class(plan.PlaceholderClass, plan.PlaceholderPriority, corev1.PreemptNever, "For Elbowroom's placeholders, which any pod may preempt."),
+		class(marks.PlaceholderClass, marks.PlaceholderPriority, corev1.PreemptNever, "For Elbowroom's placeholders, which any pod may preempt."),
 	}
 }
 
 // PodWebhook has the API server call the webhook for the pods of the built-in controllers, and go on if it does not answer.
 func PodWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
-	creators, _ := json.Marshal(admission.Creators()) // strings always encode
+	users, _ := json.Marshal(append([]string{controllerManager}, slices.Sorted(maps.Values(creators))...)) // strings always encode
 	return admissionregistrationv1.MutatingWebhook{
-		Name:         scope.Webhook,
+		Name:         PodWebhookName,
 		ClientConfig: target,
 		Rules: []admissionregistrationv1.RuleWithOperations{{
 			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
 			Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
 		}},
-		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "built-in-controllers", Expression: "request.userInfo.username in " + string(creators) + orRehearsal}},
+		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "built-in-controllers", Expression: "request.userInfo.username in " + string(users) + orRehearsal}},
 		FailurePolicy:           new(admissionregistrationv1.Ignore),
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(webhookTimeout)),

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/cleanup"
 )
 
 const (
@@ -43,7 +43,7 @@ func Uninstall(ctx context.Context, c client.Client, release client.ObjectKey, g
 	if err != nil {
 		return fmt.Errorf("reading the list of node groups: %w", err)
 	}
-	return apply.Cleanup(ctx, c, apply.CleanupOptions{Groups: groups}, report)
+	return cleanup.Run(ctx, c, cleanup.Options{Groups: groups}, report)
 }
 
 // stopController deletes the Deployment, which goes after its pods. Scaling it would take

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // Labels.
@@ -52,6 +54,13 @@ const (
 // Reserved is the key of the taint that keeps a node's room for one pod, and its value is the repair's ID.
 // The prefix keeps cluster-autoscaler from expecting the taint on the new nodes of that group.
 const Reserved = "status-taint.cluster-autoscaler.kubernetes.io/elbowroom-reserved"
+
+// PlaceholderClass is below every ordinary pod, so that the successor can preempt its placeholder. At -10 it
+// is still one that cluster-autoscaler launches a node for, and far above what Karpenter takes for an empty node.
+const (
+	PlaceholderClass          = "elbowroom-placeholder"
+	PlaceholderPriority int32 = -10
+)
 
 // Other projects' annotations that keep a pod or a node in place.
 const (
@@ -109,7 +118,7 @@ func On(object metav1.Object) []ID {
 			ids = append(ids, ID(id))
 		}
 	}
-	return slices.DeleteFunc(ids, func(id ID) bool { return !wellFormed.MatchString(string(id)) })
+	return lists.Filter(ids, func(id ID) bool { return wellFormed.MatchString(string(id)) })
 }
 
 var wellFormed = regexp.MustCompile(`^[0-9a-f]{16}$`)

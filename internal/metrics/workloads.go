@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/exposure"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -56,7 +57,7 @@ func lasting(w *snapshot.Workload) bool {
 func wellFormed(r v1alpha1.Reference) bool { return len(r.Kind) <= 63 && len(r.Name) <= 253 }
 
 func (s samples) addExposure(workloads []*snapshot.Workload) {
-	report := exposure.Of(slices.DeleteFunc(slices.Clone(workloads), func(w *snapshot.Workload) bool {
+	report := exposure.Of(lists.Without(workloads, func(w *snapshot.Workload) bool {
 		return len(w.Pods) == 0 || w.Desired() < 2 || !wellFormed(w.Reference)
 	}))
 	pools := slices.Index(exposure.Keys, topology.SpotPool)

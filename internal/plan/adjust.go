@@ -14,7 +14,9 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
@@ -134,7 +136,7 @@ func (a *adjuster) perRevisionHelps(constraint *corev1.TopologySpreadConstraint)
 		return surge > 0
 	}
 	// With no old pod to spare, the new revision needs a place beside the old one in every domain.
-	nodes := slices.Concat(a.Snapshot.Nodes, slices.DeleteFunc(a.check.Offers(), func(node *snapshot.Node) bool { return !a.Now.MayLaunch(node) }))
+	nodes := slices.Concat(a.Snapshot.Nodes, lists.Filter(a.check.Offers(), a.Now.MayLaunch))
 	roomy := map[string]bool{}
 	for _, node := range a.check.Passing(nodes, fit.Fixed) {
 		domain := node.Labels[constraint.TopologyKey]
@@ -146,7 +148,7 @@ func (a *adjuster) perRevisionHelps(constraint *corev1.TopologySpreadConstraint)
 	return !slices.Contains(slices.Collect(maps.Values(roomy)), false)
 }
 
-func (p *planner) adjustment(w *snapshot.Workload) *v1alpha1.Adjustment {
+func (p *Planner) adjustment(w *snapshot.Workload) *v1alpha1.Adjustment {
 	adjustment, known := p.adjustments[w]
 	if !known {
 		adjustment = Adjustment(p.Cluster, w)
@@ -155,7 +157,7 @@ func (p *planner) adjustment(w *snapshot.Workload) *v1alpha1.Adjustment {
 	return adjustment
 }
 
-func (p *planner) announceAdjustment(reason v1alpha1.Reason) {
+func (p *Planner) announceAdjustment(reason v1alpha1.Reason) {
 	if adjustment := p.adjustment(p.subject); adjustment != nil {
 		p.add(v1alpha1.Step{
 			Action: v1alpha1.ActionAdjustPods, Target: p.subject.Reference, Reason: reason, Adjustment: adjustment,
@@ -179,36 +181,38 @@ func DescribeAdjustment(adjustment *v1alpha1.Adjustment) string {
 	return words.List(parts)
 }
 
-// readmit has Pending pods created again where they would find a place with the adjustment, and reports whether any would.
-func (p *planner) readmit(stuck *diagnose.Problem) bool {
+// LeaveOutDomain has Pending pods created again so that their spread does not count a domain which they cannot reach.
+func (p *Planner) LeaveOutDomain(stuck *diagnose.Problem) bool {
+	if why := p.readmit(stuck); why != "" {
+		p.obstruct(why)
+	}
+	return true
+}
+
+// readmit has Pending pods created again where they would find a place with the adjustment, or says why none would.
+func (p *Planner) readmit(stuck *diagnose.Problem) string {
 	if p.adjustment(p.subject) == nil {
-		if stuck.Reason == v1alpha1.ReasonUnreachableDomain {
-			p.obstruct("nothing that can be added to the pods would take that domain out of the count")
-		}
-		return false
+		return "nothing that can be added to the pods would take that domain out of the count"
 	}
 	var helped []*snapshot.Pod
 	for _, pod := range stuck.Pods {
 		lacksIt := steer.AdjustSpec(pod.Spec.DeepCopy(), p.adjustment(p.subject))
-		if lacksIt && !policy.OptsOut(pod) && p.state.Land(p.successor(pod), true) != nil {
+		if lacksIt && !policy.OptsOut(pod) && scheduling.Schedule(p.state, p.successor(pod), true) != nil {
 			helped = append(helped, pod)
 		}
 	}
 	if len(helped) == 0 {
-		if stuck.Reason == v1alpha1.ReasonUnreachableDomain {
-			p.obstruct("the Pending pods would find no place even with that domain out of the count")
-		}
-		return false
+		return "the Pending pods would find no place even with that domain out of the count"
 	}
 	p.announceAdjustment(stuck.Reason)
 	for _, pod := range helped {
 		p.recreate(pod, stuck.Reason, "with that")
 	}
 	p.endRound()
-	return true
+	return ""
 }
 
-func (p *planner) recreate(pod *snapshot.Pod, reason v1alpha1.Reason, how string) {
+func (p *Planner) recreate(pod *snapshot.Pod, reason v1alpha1.Reason, how string) {
 	p.add(v1alpha1.Step{
 		Action: v1alpha1.ActionRecreatePod, Target: pod.Ref(), Reason: reason, Workload: &pod.Workload.Reference,
 		Description: fmt.Sprintf("delete the Pending pod %s, so that it is created again %s", pod.Name, how),

@@ -19,14 +19,15 @@ import (
 // AddsCapacity reports whether a step changes what an autoscaler may launch.
 func AddsCapacity(step v1alpha1.Step) bool { return step.Capacity != nil }
 
-// addCapacity plans one change that brings the node which a problem lacks, or says what would allow one.
-func (p *planner) addCapacity(problem *diagnose.Problem) {
+// AddCapacity plans one change that brings the node which a problem lacks, or says what would allow one.
+// Running replicas are spread over what there is only when no more can be had, so that none moves twice.
+func (p *Planner) AddCapacity(problem *diagnose.Problem) bool {
 	var step *v1alpha1.Step
 	var obstacle string
 	if len(problem.Pods) == 0 && slices.Contains(p.Policy.Setbacks.Denied, p.subject.UID) {
 		// Capacity that does not come must not keep the replicas from being spread over what there is.
-		if p.rebalance(p.Problems(p.subject)); len(p.plan.Steps) > 0 {
-			return
+		if p.Rebalance(problem); len(p.plan.Steps) > 0 {
+			return true
 		}
 	}
 	switch {
@@ -41,7 +42,7 @@ func (p *planner) addCapacity(problem *diagnose.Problem) {
 	}
 	if step == nil {
 		p.obstruct(obstacle)
-		return
+		return len(problem.Pods) > 0
 	}
 	step.Reason = problem.Reason
 	if len(problem.Pods) > 0 {
@@ -49,9 +50,10 @@ func (p *planner) addCapacity(problem *diagnose.Problem) {
 	}
 	p.add(*step)
 	p.endRound()
+	return true
 }
 
-func (p *planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
+func (p *Planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	if len(p.Snapshot.Pools) == 0 {
 		return nil, "no autoscaler was found that could launch another node"
 	}
@@ -73,7 +75,7 @@ func (p *planner) addTypes(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	return nil, p.noTypeHelps()
 }
 
-func (p *planner) noTypeHelps() string {
+func (p *Planner) noTypeHelps() string {
 	why := "no type in capacity.instanceTypes would help that has the pool's architecture, is within its limits, is not far larger than the pods need, and has not just failed to launch"
 	if p.Policy.Capacity.MaxHourlyPrice > 0 {
 		why += "; and only a type whose price is known, also on demand where the pool may use that, passes the price cap"
@@ -100,7 +102,7 @@ func withCompanion(s *snapshot.Snapshot, pool *snapshot.Pool) *snapshot.Pool {
 	return &both
 }
 
-func (p *planner) widenStep(w *Widening) *v1alpha1.Step {
+func (p *Planner) widenStep(w *Widening) *v1alpha1.Step {
 	step := &v1alpha1.Step{
 		Action: v1alpha1.ActionWidenNodePool, Target: w.Pool.Ref, Capacity: &v1alpha1.Capacity{InstanceTypes: w.Values},
 		Description: fmt.Sprintf("let %s launch %s, which drifts no node", w.Pool.Ref, words.List(w.Values)),
@@ -128,7 +130,7 @@ func (p *planner) widenStep(w *Widening) *v1alpha1.Step {
 }
 
 // cloneGroup picks the one spot pool to create a group for. If more are needed, the next round adds the next.
-func (p *planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string) {
+func (p *Planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	s := newShortage(p.Cluster, problem)
 	pod, obstacle := s.unplaced()[0], p.noTypeHelps()
 	var offers []*snapshot.Node
@@ -162,7 +164,7 @@ func (p *planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string)
 }
 
 // raiseLimit allows one more node, if that stays within the configured share of what the pool's owner set.
-func (p *planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string) {
+func (p *Planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string) {
 	pool := problem.Offer.Pool
 	catalogue, ok := pool.Catalogue.(snapshot.Widener)
 	if !ok {

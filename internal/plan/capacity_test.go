@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/config"
@@ -81,7 +82,7 @@ func TestWhichTypeANodePoolGets(t *testing.T) {
 		rules.Setbacks = test.setbacks
 		cluster := diagnose.New(inventory.Snapshot(), rules)
 		web := named(cluster.Snapshot, "web")
-		p := plan.For(cluster, web, cluster.Problems(web), 1)
+		p := analysis.Plan(cluster, web, cluster.Problems(web), 1)
 		got := fmt.Sprint(p.Obstacles)
 		if len(p.Steps) > 0 {
 			got = fmt.Sprint(p.Steps[0].Action, " ", p.Steps[0].Capacity.InstanceTypes, " ", p.Steps[0].Capacity.Limits.Cpu())
@@ -107,7 +108,7 @@ func TestATypeThatDoesNotComeHoldsUpNoOtherSpread(t *testing.T) {
 	rules.Capacity.InstanceTypes = []string{"c5.xlarge"}
 	for _, want := range []v1alpha1.Action{v1alpha1.ActionWidenNodePool, v1alpha1.ActionMovePod} {
 		cluster := diagnose.New(s, rules)
-		p := plan.For(cluster, web, cluster.Problems(web), 1)
+		p := analysis.Plan(cluster, web, cluster.Problems(web), 1)
 		if steps := slices.DeleteFunc(p.Steps, func(step v1alpha1.Step) bool { return !plan.Active(step) }); len(steps) != 1 || steps[0].Action != want {
 			t.Errorf("after %d failures: got %+v, want %s", len(rules.Setbacks.Denied), steps, want)
 		}

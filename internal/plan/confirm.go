@@ -10,8 +10,10 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 )
@@ -54,14 +56,14 @@ func Confirm(c *diagnose.Cluster, subject *snapshot.Workload, departures []Depar
 	if last.For == nil || !mustHelp {
 		return ""
 	}
-	leaving := slices.DeleteFunc(slices.Clone(p.state.PodsOn(last.Pod.Node)), func(pod *snapshot.Pod) bool { return !pod.Leaving(c.Snapshot.Now) })
+	leaving := lists.Filter(p.state.PodsOn(last.Pod.Node), func(pod *snapshot.Pod) bool { return pod.Leaving(c.Snapshot.Now) })
 	if len(p.state.Without(leaving...).Check(last.For).Passing(c.Snapshot.Nodes, fit.Every)) == 0 {
 		return fmt.Sprintf("%s would still have no place", last.For.Name)
 	}
 	return ""
 }
 
-func (p *planner) confirmOne(pod *snapshot.Pod, d Departure, mustHelp bool) string {
+func (p *Planner) confirmOne(pod *snapshot.Pod, d Departure, mustHelp bool) string {
 	w := pod.Workload
 	if mark := Protection(pod.Pod, p.Snapshot.Now); mark != "" {
 		return fmt.Sprintf("%s has been marked %s", pod.Name, mark)
@@ -80,21 +82,21 @@ func (p *planner) confirmOne(pod *snapshot.Pod, d Departure, mustHelp bool) stri
 		p.state.Unbind(pod)
 		return ""
 	}
-	j := p.judge(p.state, pod, rules.Measure(p.state, w, p.Wishes(w)))
+	e := p.evaluator(p.state, pod, rules.Measure(p.state, w, p.PolicyOf(w)))
 	to := d.Holder.Node
-	change, harmless := j.change(to)
-	if !harmless || !j.admits(to) {
+	change, harmless := e.change(to)
+	if !harmless || !e.admits(to) {
 		return fmt.Sprintf("its new place on %s would break a rule, or is no longer usable", to.Name)
 	}
 	if mustHelp && w == p.subject && !change.improves() {
 		return fmt.Sprintf("its new place on %s is no better than the old one", to.Name)
 	}
 	p.state.Unbind(pod)
-	p.state.Bind(j.successor, to)
+	p.state.Bind(e.successor, to)
 	return ""
 }
 
-func (p *planner) deadlockHolds(d Departure) string {
+func (p *Planner) deadlockHolds(d Departure) string {
 	deadlocked := func(q *diagnose.Problem) bool { return q.Reason == v1alpha1.ReasonRolloutDeadlock }
 	if d.For == nil || !slices.ContainsFunc(p.Problems(p.subject), deadlocked) {
 		return "the rollout is no longer deadlocked"
@@ -119,7 +121,7 @@ func ConfirmMove(c *diagnose.Cluster, subject *snapshot.Workload, pod *snapshot.
 		during, nodes = fit.New(c.Snapshot).Without(pod), []*snapshot.Node{reserved}
 	}
 	during.Bind(detached(pod), pod.Node)
-	if node := during.Roomiest(during.Check(successor).Passing(nodes, fit.Every)); node != nil {
+	if node := scheduling.Select(during, successor, nodes); node != nil {
 		return node, ""
 	}
 	return nil, fmt.Sprintf("there is no longer a place for a replacement for %s", pod.Name)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -24,18 +25,18 @@ func DeletionCosts(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]
 	if w.Deployment == nil || w.Unsettled() != "" || slices.ContainsFunc(w.Pods, costsAreTaken) {
 		return nil
 	}
-	standings := rules.Measure(c.Now, w, c.Wishes(w))
-	if len(standings) == 0 {
+	measured := rules.Measure(c.Now, w, c.PolicyOf(w))
+	if len(measured) == 0 {
 		return nil
 	}
 	// The strictest, coarsest rule sets the ranks, and the others order the replicas within its domains.
-	slices.SortStableFunc(standings, func(a, b *rules.Standing) int {
-		last := func(s *rules.Standing) bool { return s.Source == rules.MinOnDemand || s.Key == topology.Node }
+	slices.SortStableFunc(measured, func(a, b *rules.Compliance) int {
+		last := func(s *rules.Compliance) bool { return s.Source == rules.MinOnDemand || s.Key == topology.Node }
 		return cmp.Or(falseFirst(last(a), last(b)), falseFirst(a.Soft, b.Soft), len(a.Counts)-len(b.Counts))
 	})
-	primary, secondary := standings[0].Key, topology.Node
-	if len(standings) > 1 && standings[1].Key != primary {
-		secondary = standings[1].Key
+	primary, secondary := measured[0].Key, topology.Node
+	if len(measured) > 1 && measured[1].Key != primary {
+		secondary = measured[1].Key
 	}
 	costs := map[*snapshot.Pod]int64{}
 	for _, pods := range groupBy(w.Replicas(), primary) {
@@ -45,7 +46,7 @@ func DeletionCosts(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]
 			rank += int64(len(layer))
 		}
 	}
-	keepOnDemand(costs, w, standings)
+	keepOnDemand(costs, w, measured)
 	return costs
 }
 
@@ -82,15 +83,15 @@ func layers(pods []*snapshot.Pod, key topology.Key) [][]*snapshot.Pod {
 // keptLonger keeps the order that pods already have, and puts new ones last.
 func keptLonger(a, b *snapshot.Pod) int {
 	return cmp.Or(falseFirst(a.Annotations[marks.CostSet] == "", b.Annotations[marks.CostSet] == ""),
-		cmp.Compare(DeletionCost(b.Pod), DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+		cmp.Compare(snapshot.DeletionCost(b.Pod), snapshot.DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 }
 
 // assignRanks gives a layer the ranks after first. A pod keeps the one it has where it can, which saves a write.
 func assignRanks(costs map[*snapshot.Pod]int64, layer []*snapshot.Pod, first int64) {
 	slices.SortStableFunc(layer, keptLonger)
 	taken := map[int64]bool{}
-	rest := slices.DeleteFunc(slices.Clone(layer), func(pod *snapshot.Pod) bool {
-		rank := -DeletionCost(pod.Pod)
+	rest := lists.Without(layer, func(pod *snapshot.Pod) bool {
+		rank := -snapshot.DeletionCost(pod.Pod)
 		keeps := rank > first && rank <= first+int64(len(layer)) && !taken[rank]
 		if keeps {
 			costs[pod], taken[rank] = -rank, true
@@ -105,16 +106,16 @@ func assignRanks(costs map[*snapshot.Pod]int64, layer []*snapshot.Pod, first int
 }
 
 // keepOnDemand puts the replicas that min-on-demand rests on above all others.
-func keepOnDemand(costs map[*snapshot.Pod]int64, w *snapshot.Workload, standings []*rules.Standing) {
-	i := slices.IndexFunc(standings, func(s *rules.Standing) bool { return s.Source == rules.MinOnDemand })
+func keepOnDemand(costs map[*snapshot.Pod]int64, w *snapshot.Workload, measured []*rules.Compliance) {
+	i := slices.IndexFunc(measured, func(s *rules.Compliance) bool { return s.Source == rules.MinOnDemand })
 	if i < 0 {
 		return
 	}
 	onDemand := groupBy(w.Replicas(), topology.CapacityType)[topology.OnDemand]
 	slices.SortStableFunc(onDemand, func(a, b *snapshot.Pod) int {
-		return cmp.Or(cmp.Compare(max(DeletionCost(b.Pod), 0), max(DeletionCost(a.Pod), 0)), cmp.Compare(costs[b], costs[a]))
+		return cmp.Or(cmp.Compare(max(snapshot.DeletionCost(b.Pod), 0), max(snapshot.DeletionCost(a.Pod), 0)), cmp.Compare(costs[b], costs[a]))
 	})
-	for _, pod := range onDemand[:min(len(onDemand), standings[i].Wanted)] {
+	for _, pod := range onDemand[:min(len(onDemand), measured[i].Wanted)] {
 		costs[pod] = 1
 	}
 }

@@ -10,13 +10,18 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// breakDeadlock evicts one old pod a round, each time the new revision's next pod has nowhere else to go.
-func (p *planner) breakDeadlock(stuck *diagnose.Problem) {
+// BreakDeadlock evicts one old pod a round, each time the new revision's next pod has nowhere else to go, unless an adjustment would do.
+func (p *Planner) BreakDeadlock(stuck *diagnose.Problem) bool {
+	if p.readmit(stuck) == "" {
+		return true
+	}
 	w := p.subject
-	old := slices.DeleteFunc(p.state.Replicas(w), func(pod *snapshot.Pod) bool { return !w.Outdated(pod) })
+	old := lists.Filter(p.state.Replicas(w), w.Outdated)
 	// A pod that is not Ready costs nothing to lose.
 	slices.SortStableFunc(old, func(a, b *snapshot.Pod) int {
 		return cmp.Or(falseFirst(snapshot.IsReady(a.Pod), snapshot.IsReady(b.Pod)), cheaper(a, b))
@@ -28,18 +33,19 @@ func (p *planner) breakDeadlock(stuck *diagnose.Problem) {
 			next = waiting.Variant(func(pod *corev1.Pod) { pod.Name, pod.UID = fmt.Sprintf("%s-%d", pod.Name, placed), "" })
 		}
 		gone := old[0]
-		if p.state.Land(next, false) == nil {
+		if scheduling.Schedule(p.state, next, false) == nil {
 			if gone = p.evictFor(next, old); gone == nil {
-				return
+				break
 			}
 		}
 		p.state.Unbind(gone)
 		old = slices.DeleteFunc(old, func(pod *snapshot.Pod) bool { return pod == gone })
 	}
+	return true
 }
 
 // evictFor adds the eviction of an old pod that gives the next one a place, and binds that one there.
-func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Pod {
+func (p *Planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Pod {
 	var obstacles []string
 	for _, pod := range old {
 		opened := p.state.Without(pod).Check(next).Passing(p.Snapshot.Nodes, fit.Every)
@@ -65,7 +71,7 @@ func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 		}
 		p.add(step)
 		p.endRound()
-		p.state.Bind(next, p.state.Roomiest(opened))
+		p.state.Bind(next, scheduling.Choose(p.state, opened))
 		return pod
 	}
 	if len(obstacles) == 0 {
@@ -76,7 +82,7 @@ func (p *planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 }
 
 // outrun says which other Pending pod could take the place that is freed for this one, or is empty.
-func (p *planner) outrun(freed *fit.State, next *snapshot.Pod) string {
+func (p *Planner) outrun(freed *fit.State, next *snapshot.Pod) string {
 	opened := freed.Check(next).Passing(p.Snapshot.Nodes, fit.Every)
 	for _, rival := range rivals(freed, next.Workload, opened) {
 		taken := freed.Check(rival).Passing(opened, fit.Every)
@@ -102,7 +108,7 @@ func rivals(state *fit.State, w *snapshot.Workload, nodes []*snapshot.Node) []*s
 	return pods
 }
 
-func (p *planner) mayNotEvict(pod *snapshot.Pod) string {
+func (p *Planner) mayNotEvict(pod *snapshot.Pod) string {
 	w := pod.Workload
 	if why := p.untouchable(pod); why != "" {
 		return why
@@ -111,7 +117,7 @@ func (p *planner) mayNotEvict(pod *snapshot.Pod) string {
 		return fmt.Sprintf("the rollout of %s is paused", w)
 	}
 	if !snapshot.IsReady(pod.Pod) {
-		return p.budgetObjects(pod, false)
+		return p.blockedByPDB(pod, false)
 	}
 	if _, unavailable := w.Surge(); p.Available(w) < w.Desired()-unavailable {
 		return fmt.Sprintf("%s already has fewer available replicas than its strategy allows", w)

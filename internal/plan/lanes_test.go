@@ -50,7 +50,7 @@ func TestALaneNeverDrawsASuccessorFromItsPlannedNode(t *testing.T) {
 			}
 		}
 		fitting := cluster.Now.Check(successor).Passing(s.Nodes, fit.Every)
-		request := steer.LaneRequest{Pod: successor, Wishes: cluster.Wishes(w), Replicas: len(on), Selector: w.Selector(), Placement: step.Placement}
+		request := steer.LaneRequest{Pod: successor, Policy: cluster.PolicyOf(w), Replicas: len(on), Selector: w.Selector(), Placement: step.Placement}
 		steer.AssignLane(request, steer.OpenLanes(cluster.Now, request), taken, "request")
 		if !slices.Equal(cluster.Now.Check(successor).Passing(s.Nodes, fit.Every), fitting) {
 			t.Errorf("seed %d: the lane changes where the pod fits", seed)

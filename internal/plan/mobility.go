@@ -14,6 +14,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -44,14 +45,14 @@ func Protection(pod *corev1.Pod, now time.Time) string {
 }
 
 // untouchable says why a pod may not be stopped by any means, or is empty.
-func (p *planner) untouchable(pod *snapshot.Pod) string {
+func (p *Planner) untouchable(pod *snapshot.Pod) string {
 	w := pod.Workload
 	switch {
 	case w.Kind == snapshot.KindPod:
 		return fmt.Sprintf("%s has no controller that would replace it", w)
 	case w.Deployment == nil && w.StatefulSet == nil || w.Deployment != nil && len(w.ReplicaSets) == 0:
 		return fmt.Sprintf("%s is not moved: only the pods of Deployments and StatefulSets are", w)
-	case w != p.subject && (p.Wishes(w).OptedOut || p.Policy.Excludes(w.Namespace)):
+	case w != p.subject && (p.PolicyOf(w).OptedOut || p.Policy.Excludes(w.Namespace)):
 		return fmt.Sprintf("%s has opted out, or its namespace is excluded", w)
 	}
 	if mark := Protection(pod.Pod, p.Snapshot.Now); mark != "" {
@@ -73,7 +74,7 @@ func (p *planner) untouchable(pod *snapshot.Pod) string {
 }
 
 // immobile says why a pod may not be relocated now, or is empty.
-func (p *planner) immobile(pod *snapshot.Pod) string {
+func (p *Planner) immobile(pod *snapshot.Pod) string {
 	w := pod.Workload
 	if why := p.untouchable(pod); why != "" {
 		return why
@@ -87,13 +88,13 @@ func (p *planner) immobile(pod *snapshot.Pod) string {
 	if why := cmp.Or(p.wouldLoseData(pod), p.refusal(pod)); why != "" {
 		return fmt.Sprintf("%s is not moved: %s", w, why)
 	}
-	if why := p.runsOnce(pod); why != "" {
+	if why := p.cannotSurge(pod); why != "" {
 		if obstacle := p.cannotSpare(pod); obstacle != "" {
 			return fmt.Sprintf("%s cannot run a pod twice (%s), and %s", w, why, obstacle)
 		}
 		return ""
 	}
-	if why := p.budgetObjects(pod, true); why != "" {
+	if why := p.blockedByPDB(pod, true); why != "" {
 		return fmt.Sprintf("%s is not moved: %s", w, why)
 	}
 	return ""
@@ -101,8 +102,8 @@ func (p *planner) immobile(pod *snapshot.Pod) string {
 
 // wouldLoseData names a volume whose content a move loses, unless the owner has agreed to that. It follows
 // cluster-autoscaler's rule and annotations, but for a generic ephemeral volume, which that overlooks.
-func (p *planner) wouldLoseData(pod *snapshot.Pod) string {
-	if p.Wishes(pod.Workload).OptedIn || marks.OwnersAnnotation(pod, marks.SafeToEvict) == "true" {
+func (p *Planner) wouldLoseData(pod *snapshot.Pod) string {
+	if p.PolicyOf(pod.Workload).OptedIn || marks.OwnersAnnotation(pod, marks.SafeToEvict) == "true" {
 		return ""
 	}
 	for _, v := range pod.Spec.Volumes {
@@ -114,8 +115,8 @@ func (p *planner) wouldLoseData(pod *snapshot.Pod) string {
 	return ""
 }
 
-// runsOnce says why a pod's successor cannot start beside it, or is empty.
-func (p *planner) runsOnce(pod *snapshot.Pod) string {
+// cannotSurge says why a pod's successor cannot start beside it, or is empty.
+func (p *Planner) cannotSurge(pod *snapshot.Pod) string {
 	w := pod.Workload
 	if w.Deployment == nil {
 		return "it is a " + w.Kind
@@ -142,25 +143,25 @@ func (p *planner) runsOnce(pod *snapshot.Pod) string {
 }
 
 // cannotSpare says why a Ready pod may not be stopped before its successor runs, or is empty.
-func (p *planner) cannotSpare(pod *snapshot.Pod) string {
+func (p *Planner) cannotSpare(pod *snapshot.Pod) string {
 	w := pod.Workload
-	wishes := p.Wishes(w)
+	asked := p.PolicyOf(w)
 	switch {
-	case w != p.subject && !p.Policy.Consents(wishes):
+	case w != p.subject && !p.Policy.Consents(asked):
 		return fmt.Sprintf(`it has not agreed to an eviction with %s: "true"`, v1alpha1.AnnotationRepair)
-	case w.ReadyCount() < 2 && !wishes.AllowDowntime:
+	case w.ReadyCount() < 2 && !asked.AllowDowntime:
 		return fmt.Sprintf(`its last Ready replica is stopped only with %s: "true"`, v1alpha1.AnnotationAllowDowntime)
 	case len(p.successor(pod).Spec.SchedulingGates) > 0:
 		return "its next pod would have a scheduling gate, which may stay shut"
 	default:
-		return p.budgetObjects(pod, false)
+		return p.blockedByPDB(pod, false)
 	}
 }
 
-// budgetObjects says why the Eviction API would refuse the pod, with or without a surplus replica running.
-func (p *planner) budgetObjects(pod *snapshot.Pod, surplus bool) string {
-	budgets := slices.DeleteFunc(slices.Clone(p.Snapshot.DisruptionBudgets), func(b *policyv1.PodDisruptionBudget) bool {
-		return b.Namespace != pod.Namespace || !fit.Selects(b.Spec.Selector, pod.Labels)
+// blockedByPDB says why the Eviction API would refuse the pod, with or without a surplus replica running.
+func (p *Planner) blockedByPDB(pod *snapshot.Pod, surplus bool) string {
+	budgets := lists.Filter(p.Snapshot.DisruptionBudgets, func(b *policyv1.PodDisruptionBudget) bool {
+		return b.Namespace == pod.Namespace && fit.Selects(b.Spec.Selector, pod.Labels)
 	})
 	if pod.Status.Phase == corev1.PodPending {
 		return ""

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -76,7 +77,7 @@ func TestARehearsalOutranksTheModel(t *testing.T) {
 		c := diagnosed(cluster.Snapshot())
 		w := named(c.Snapshot, "web")
 		c.Rehearsals[w] = test.rehearsal
-		p := plan.For(c, w, c.Problems(w), 1)
+		p := analysis.Plan(c, w, c.Problems(w), 1)
 		if got := strings.Join(p.Obstacles, "; "); p.HasActive() != (test.obstacle == "") || !strings.Contains(got, test.obstacle) {
 			t.Errorf("%s: got the steps %q and the obstacles %q, want %q", name, outline(p), got, test.obstacle)
 		}

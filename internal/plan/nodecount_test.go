@@ -30,9 +30,9 @@ func admitted(spread string, counts []int) (*f.Cluster, *f.Deployment) {
 	web.Annotate(v1alpha1.AnnotationSpread, spread)
 	s := c.Snapshot()
 	w := named(s, "web")
-	wishes := diagnosed(s).Wishes(w)
+	asked := diagnosed(s).PolicyOf(w)
 	for _, pod := range w.Pods {
-		steer.AssignLane(steer.LaneRequest{Pod: pod, Wishes: wishes, Replicas: len(on), Selector: w.Selector()}, nil, nil, "request")
+		steer.AssignLane(steer.LaneRequest{Pod: pod, Policy: asked, Replicas: len(on), Selector: w.Selector()}, nil, nil, "request")
 	}
 	return c, web
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -21,13 +22,13 @@ import (
 // Karpenter respects a preference for the domain that a pod is in, so only a pod without one is pinned.
 // cluster-autoscaler respects none. No pod is pinned to a node that is drifted, expired, cordoned or on its way out.
 func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
-	wishes := c.Wishes(w)
+	asked := c.PolicyOf(w)
 	repaired := slices.ContainsFunc(w.Pods, func(pod *snapshot.Pod) bool { return pod.Annotations[marks.Replaces] != "" })
-	if len(c.Snapshot.Pools) == 0 || !wishes.Diverse() && !repaired || w.Deployment == nil && w.StatefulSet == nil || c.Policy.Withheld(w, wishes, false) != "" {
+	if len(c.Snapshot.Pools) == 0 || !asked.Diverse() && !repaired || w.Deployment == nil && w.StatefulSet == nil || c.Policy.DeniedBy(w, asked, false) != "" {
 		return nil
 	}
 	pins := map[*snapshot.Pod]string{}
-	for _, s := range rules.Measure(c.Now, w, wishes) {
+	for _, s := range rules.Measure(c.Now, w, asked) {
 		held := carriers(s, w, int(c.Policy.Limits.MaxDomains))
 		anchors := nodeAnchors(s, w, held)
 		for _, pod := range held {
@@ -56,9 +57,9 @@ func autoscalerOf(s *snapshot.Snapshot, node *snapshot.Node) snapshot.Autoscaler
 	}
 }
 
-// carriers lists the replicas that a rule's standing rests on. Under an annotation they stand in at most so many domains.
-func carriers(s *rules.Standing, w *snapshot.Workload, maxDomains int) []*snapshot.Pod {
-	bound := slices.DeleteFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Node == nil })
+// carriers lists the replicas that compliance with a rule rests on. Under an annotation they stand in at most so many domains.
+func carriers(s *rules.Compliance, w *snapshot.Workload, maxDomains int) []*snapshot.Pod {
+	bound := lists.Filter(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Node != nil })
 	if s.Source != rules.MinOnDemand {
 		if len(s.Counts) < 2 {
 			return nil
@@ -94,7 +95,7 @@ func firstDomains(pods []*snapshot.Pod, key topology.Key, count int) [][]*snapsh
 func pinned(pod *snapshot.Pod) bool { return pod.Annotations[marks.Pinned] != "" }
 
 // nodeAnchors picks a replica on each node that the annotation asks for, where their skews alone would let Karpenter do with fewer.
-func nodeAnchors(s *rules.Standing, w *snapshot.Workload, held []*snapshot.Pod) map[*snapshot.Pod]bool {
+func nodeAnchors(s *rules.Compliance, w *snapshot.Workload, held []*snapshot.Pod) map[*snapshot.Pod]bool {
 	if s.Key != topology.Node || !s.Annotated() {
 		return nil
 	}
@@ -129,7 +130,7 @@ func nodeSkewOf(pod *snapshot.Pod) int {
 }
 
 // keepsItself reports whether a pod carries a preference that holds it in its domain under a rule.
-func keepsItself(pod *snapshot.Pod, s *rules.Standing) bool {
+func keepsItself(pod *snapshot.Pod, s *rules.Compliance) bool {
 	if s.Key == topology.Node {
 		return nodeSkewOf(pod) <= s.Cap()
 	}

@@ -17,8 +17,8 @@ import (
 // soldOut is a pool that launches nothing.
 type soldOut struct{}
 
-func (soldOut) Offers(snapshot.Wish) []snapshot.Offer { return nil }
-func (soldOut) Domains(string) ([]string, bool)       { return nil, false }
+func (soldOut) Offers(snapshot.NodeRequest) []snapshot.Offer { return nil }
+func (soldOut) Domains(string) ([]string, bool)              { return nil, false }
 
 func TestPins(t *testing.T) {
 	for name, test := range map[string]struct {

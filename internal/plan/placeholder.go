@@ -11,13 +11,6 @@ import (
 	"github.com/elbowroom/elbowroom/internal/steer"
 )
 
-// PlaceholderClass is below every ordinary pod, so that the successor can preempt its placeholder. At -10 it
-// is still one that cluster-autoscaler launches a node for, and far above what Karpenter takes for an empty node.
-const (
-	PlaceholderClass          = "elbowroom-placeholder"
-	PlaceholderPriority int32 = -10
-)
-
 // Placeholder gives a pod that takes the room which a pod's successor will need, where the placement says.
 // It runs in Elbowroom's own namespace, the only one in which Elbowroom may create a pod.
 func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Placement, namespace string, id marks.ID, lease marks.Lease) *corev1.Pod {
@@ -34,7 +27,7 @@ func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Pla
 		Spec: corev1.PodSpec{
 			NodeSelector:                  successor.Spec.NodeSelector,
 			Tolerations:                   successor.Spec.Tolerations,
-			PriorityClassName:             PlaceholderClass,
+			PriorityClassName:             marks.PlaceholderClass,
 			AutomountServiceAccountToken:  new(false),
 			TerminationGracePeriodSeconds: new(int64(0)),
 			SecurityContext: &corev1.PodSecurityContext{

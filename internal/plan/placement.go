@@ -10,7 +10,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -54,8 +56,8 @@ func placement(state *fit.State, keys []topology.Key, wanted, unwanted []*snapsh
 	exclude(unwanted, wanted)
 	// An offer has no name to rule out. Where it shares each value with some wanted node, settle on one of those.
 	if wanted[0].Offer != nil {
-		offers := slices.DeleteFunc(slices.Clone(unwanted), func(node *snapshot.Node) bool { return node.Offer == nil })
-		exclude(offers, []*snapshot.Node{fit.Likeliest(wanted)})
+		offers := lists.Filter(unwanted, func(node *snapshot.Node) bool { return node.Offer != nil })
+		exclude(offers, []*snapshot.Node{scheduling.Choose(state, wanted)})
 	}
 
 	result := &v1alpha1.Placement{}
@@ -75,7 +77,7 @@ func placement(state *fit.State, keys []topology.Key, wanted, unwanted []*snapsh
 
 // anchor picks a pod on each node to avoid, for the placeholder to be repelled by. It prefers the
 // workload's own, and takes no DaemonSet's, which cluster-autoscaler would copy onto the node that it simulates.
-func (p *planner) anchor(r *relocation, state *fit.State) string {
+func (p *Planner) anchor(r *relocation, state *fit.State) string {
 	distance := func(pod *snapshot.Pod) int {
 		switch {
 		case pod.Workload == r.pod.Workload:
@@ -91,9 +93,9 @@ func (p *planner) anchor(r *relocation, state *fit.State) string {
 			r.placement.AvoidPods = append(r.placement.AvoidPods, r.pod.Ref())
 			continue
 		}
-		pods := slices.DeleteFunc(slices.Clone(state.PodsOn(p.Snapshot.Node(name))), func(pod *snapshot.Pod) bool {
+		pods := lists.Without(state.PodsOn(p.Snapshot.Node(name)), func(pod *snapshot.Pod) bool {
 			return pod.UID == "" || pod.IsDaemon() || pod.Terminating() || p.Policy.Excludes(pod.Namespace) ||
-				policy.OptsOut(pod) || p.Wishes(pod.Workload).OptedOut
+				policy.OptsOut(pod) || p.PolicyOf(pod.Workload).OptedOut
 		})
 		if len(pods) == 0 {
 			return fmt.Sprintf("a replacement for %s could not be kept off %s while a node is launched for it", r.pod.Name, name)

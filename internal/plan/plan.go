@@ -8,6 +8,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -31,10 +32,11 @@ func Active(step v1alpha1.Step) bool {
 // HasActive reports whether the plan needs a Remediation.
 func (p *Plan) HasActive() bool { return slices.ContainsFunc(p.Steps, Active) }
 
-// planner builds one subject's plan on its own fork of the cluster.
-type planner struct {
+// Planner builds one subject's plan on its own fork of the cluster.
+type Planner struct {
 	*diagnose.Cluster
 	subject   *snapshot.Workload
+	goals     []Goal
 	state     *fit.State
 	maxRounds int32
 	round     int32
@@ -46,8 +48,8 @@ type planner struct {
 	homeless map[search]string
 }
 
-func newPlanner(c *diagnose.Cluster, subject *snapshot.Workload) *planner {
-	return &planner{
+func newPlanner(c *diagnose.Cluster, subject *snapshot.Workload) *Planner {
+	return &Planner{
 		Cluster:     c,
 		subject:     subject,
 		state:       c.Now.Fork(),
@@ -56,71 +58,47 @@ func newPlanner(c *diagnose.Cluster, subject *snapshot.Workload) *planner {
 	}
 }
 
-// For plans up to so many rounds for a workload, as if it had agreed to be repaired.
-func For(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem, rounds int32) *Plan {
-	find := func(reasons ...v1alpha1.Reason) *diagnose.Problem {
-		i := slices.IndexFunc(problems, func(p *diagnose.Problem) bool { return slices.Contains(reasons, p.Reason) })
-		if i < 0 {
-			return nil
-		}
-		return problems[i]
-	}
-	if !slices.ContainsFunc(problems, Serves) {
+// Strategy plans for one of the subject's problems. It reports false if a less urgent one may be planned for next.
+type Strategy func(*Planner, *diagnose.Problem) (final bool)
+
+// Goal is a problem and the way to plan for it.
+type Goal struct {
+	*diagnose.Problem
+	Strategy Strategy
+}
+
+// For plans up to so many rounds for a workload, as if it had agreed to be repaired. The goals are the most urgent first.
+func For(c *diagnose.Cluster, w *snapshot.Workload, goals []Goal, rounds int32) *Plan {
+	if len(goals) == 0 {
 		return &Plan{}
 	}
 	p := newPlanner(c, w)
-	p.maxRounds = rounds
-	stuck := find(v1alpha1.ReasonUnreachableDomain, v1alpha1.ReasonRolloutDeadlock)
-	short := find(v1alpha1.ReasonNotEnoughDomains, v1alpha1.ReasonPodTooLarge, v1alpha1.ReasonCapacityLimitReached)
-	switch {
-	case w.Kind == snapshot.KindDaemonSet:
-		p.daemonSet(find(v1alpha1.ReasonDaemonSetNoRoom), find(v1alpha1.ReasonDaemonSetOutranked))
-	case stuck != nil:
-		if !p.readmit(stuck) && stuck.Reason == v1alpha1.ReasonRolloutDeadlock {
-			p.breakDeadlock(stuck)
-		}
-	case short != nil && len(short.Pods) > 0:
-		p.addCapacity(short)
-	default:
-		// Replicas are spread over what there is only when no more can be had, so that none moves twice.
-		if short != nil {
-			p.addCapacity(short)
-		}
-		if len(p.plan.Steps) == 0 {
-			p.rebalance(problems)
+	p.maxRounds, p.goals = rounds, goals
+	for _, goal := range goals {
+		if goal.Strategy(p, goal.Problem) {
+			break
 		}
 	}
 	return &p.plan
 }
 
-// Serves reports whether a problem is one that a plan addresses. The rest are advice, or nothing that moving pods can mend.
-func Serves(p *diagnose.Problem) bool {
-	switch p.Reason {
-	case v1alpha1.ReasonReplicasClumped, v1alpha1.ReasonDaemonSetNoRoom, v1alpha1.ReasonDaemonSetOutranked, v1alpha1.ReasonUnreachableDomain:
-		return true
-	case v1alpha1.ReasonRolloutDeadlock:
-		return p.Subject.Kind == snapshot.KindDeployment
-	case v1alpha1.ReasonNotEnoughDomains, v1alpha1.ReasonPodTooLarge, v1alpha1.ReasonCapacityLimitReached:
-		return p.Subject.Kind != snapshot.KindDaemonSet
-	case v1alpha1.ReasonSpotConcentration:
-		return len(p.Standings) > 0
-	default:
-		return false
-	}
+// problem gives the goal of a reason, or nil.
+func (p *Planner) problem(reason v1alpha1.Reason) *diagnose.Problem {
+	return lists.Find(p.goals, func(goal Goal) bool { return goal.Reason == reason }).Problem
 }
 
-func (p *planner) add(steps ...v1alpha1.Step) {
+func (p *Planner) add(steps ...v1alpha1.Step) {
 	for _, step := range steps {
 		step.Round = p.round + 1
 		p.plan.Steps = append(p.plan.Steps, step)
 	}
 }
 
-func (p *planner) endRound() { p.round++ }
+func (p *Planner) endRound() { p.round++ }
 
-func (p *planner) wantsMore() bool { return p.round < p.maxRounds }
+func (p *Planner) wantsMore() bool { return p.round < p.maxRounds }
 
-func (p *planner) obstruct(obstacles ...string) {
+func (p *Planner) obstruct(obstacles ...string) {
 	for _, obstacle := range obstacles {
 		if !slices.Contains(p.plan.Obstacles, obstacle) {
 			p.plan.Obstacles = append(p.plan.Obstacles, obstacle)

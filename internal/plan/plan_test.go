@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -29,7 +30,7 @@ func named(s *snapshot.Snapshot, name string) *snapshot.Workload {
 
 func planFor(s *snapshot.Snapshot, name string) *plan.Plan {
 	c, w := diagnosed(s), named(s, name)
-	return plan.For(c, w, c.Problems(w), plan.AllRounds)
+	return analysis.Plan(c, w, c.Problems(w), plan.AllRounds)
 }
 
 // outline gives the active steps as "MovePod web-0 a>b".

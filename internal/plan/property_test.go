@@ -195,7 +195,7 @@ func TestEveryScaleDownStaysBalancedAndCostsSettle(t *testing.T) {
 		write := func() (writes int) {
 			s := c.Snapshot()
 			for pod, cost := range plan.DeletionCosts(diagnosed(s), named(s, "web")) {
-				if cost != plan.DeletionCost(pod.Pod) {
+				if cost != snapshot.DeletionCost(pod.Pod) {
 					writes++
 					marks.Annotate(pod, corev1.PodDeletionCost, strconv.FormatInt(cost, 10))
 					marks.Annotate(pod, marks.CostSet, strconv.FormatInt(cost, 10))
@@ -208,7 +208,9 @@ func TestEveryScaleDownStaysBalancedAndCostsSettle(t *testing.T) {
 		}
 		pods := named(c.Snapshot(), "web").Pods
 		r.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-		slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int { return cmp.Compare(plan.DeletionCost(b.Pod), plan.DeletionCost(a.Pod)) })
+		slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int {
+			return cmp.Compare(snapshot.DeletionCost(b.Pod), snapshot.DeletionCost(a.Pod))
+		})
 		kept := make([]int, 3)
 		for _, pod := range pods {
 			node, _ := strconv.Atoi(pod.Node.Name)

@@ -16,8 +16,8 @@ import (
 
 const limitsPrefix = "limits."
 
-// quotaObjects says which ResourceQuota has no room for these pods together, once the others have gone, or is empty.
-func (p *planner) quotaObjects(coming []*snapshot.Pod, going ...*snapshot.Pod) string {
+// blockedByQuota says which ResourceQuota has no room for these pods together, once the others have gone, or is empty.
+func (p *Planner) blockedByQuota(coming []*snapshot.Pod, going ...*snapshot.Pod) string {
 	for _, quota := range p.Snapshot.Quotas {
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			added, hard, used := share(quota, name, coming...), quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
@@ -36,7 +36,7 @@ var computeQuotas = []corev1.ResourceName{
 }
 
 // quotaRefusal says which ResourceQuota would refuse a pod's successor even once that pod has gone, or is empty.
-func (p *planner) quotaRefusal(pod, next *snapshot.Pod) string {
+func (p *Planner) quotaRefusal(pod, next *snapshot.Pod) string {
 	for _, quota := range p.Snapshot.Quotas {
 		for _, name := range computeQuotas {
 			if _, counted := quota.Spec.Hard[name]; !counted || next.Spec.Resources != nil || !inScope(quota, next) {
@@ -53,7 +53,7 @@ func (p *planner) quotaRefusal(pod, next *snapshot.Pod) string {
 			}
 		}
 	}
-	return p.quotaObjects([]*snapshot.Pod{next}, pod)
+	return p.blockedByQuota([]*snapshot.Pod{next}, pod)
 }
 
 // exceeded is how the API server words a quota's refusal. The amounts are lists such as "pods=1,requests.cpu=100m".

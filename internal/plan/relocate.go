@@ -9,8 +9,10 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
@@ -42,30 +44,30 @@ type relocation struct {
 
 // relocate finds where a pod should go and the steering that gets it there, or says why there is nowhere.
 // during is the cluster as the scheduler would see it: with the pods still there that this round has yet to evict.
-func (p *planner) relocate(state, during *fit.State, pod *snapshot.Pod, standings []*rules.Standing, a aim) (*relocation, string) {
+func (p *Planner) relocate(state, during *fit.State, pod *snapshot.Pod, measured []*rules.Compliance, a aim) (*relocation, string) {
 	if why := p.homeless[search{pod.Workload, a.launch}]; why != "" {
 		return nil, why
 	}
-	j := p.judge(state, pod, standings)
-	r := &relocation{pod: pod, successor: j.successor, from: j.from, surge: p.runsOnce(pod) == ""}
+	e := p.evaluator(state, pod, measured)
+	r := &relocation{pod: pod, successor: e.successor, from: e.from, surge: p.cannotSurge(pod) == ""}
 	during = during.Without(pod)
 	if r.surge {
-		during.Bind(detached(pod), j.from)
+		during.Bind(detached(pod), e.from)
 	}
 	candidates := state.Nodes()
 	if a.launch {
-		candidates = j.final.Launchable(j.keys()...)
+		candidates = e.final.Launchable(e.keys()...)
 	}
-	best := r.bestOf(j, during.Check(j.successor), candidates, a)
+	best := r.bestOf(e, during.Check(e.successor), candidates, a)
 	if len(best) == 0 {
-		return nil, p.nowhere(j, during, candidates, a)
+		return nil, p.nowhere(e, during, candidates, a)
 	}
 	// An on-demand node would mend a spread over spot pools too, but nobody asked to pay for one.
 	spot := func(node *snapshot.Node) bool { return topology.IsSpot(node.Labels) }
-	if a.launch && spot(j.from) && slices.ContainsFunc(best, spot) {
-		best = slices.DeleteFunc(best, func(node *snapshot.Node) bool { return !spot(node) })
+	if a.launch && spot(e.from) && slices.ContainsFunc(best, spot) {
+		best = lists.Filter(best, spot)
 	}
-	if why := p.steer(r, j, during, best, a.launch); why != "" {
+	if why := p.steer(r, e, during, best, a.launch); why != "" {
 		return nil, why
 	}
 	return r, ""
@@ -77,15 +79,15 @@ func detached(pod *snapshot.Pod) *snapshot.Pod {
 }
 
 // bestOf lists the nodes that do the most good.
-func (r *relocation) bestOf(j *judge, during *fit.Check, candidates []*snapshot.Node, a aim) []*snapshot.Node {
+func (r *relocation) bestOf(e *moveEvaluator, during *fit.Check, candidates []*snapshot.Node, a aim) []*snapshot.Node {
 	var best []*snapshot.Node
 	for _, node := range candidates {
 		// Steering narrows what a spread counts, so that rule is checked once the steering is known.
 		if !during.Passes(node, fit.Every&^fit.Spread) {
 			continue
 		}
-		c, ok := j.change(node)
-		if !ok || a.improve && !c.improves() || best != nil && c.compare(r.change) > 0 || !j.admits(node) {
+		c, ok := e.change(node)
+		if !ok || a.improve && !c.improves() || best != nil && c.compare(r.change) > 0 || !e.admits(node) {
 			continue
 		}
 		if c.compare(r.change) != 0 {
@@ -97,7 +99,7 @@ func (r *relocation) bestOf(j *judge, during *fit.Check, candidates []*snapshot.
 }
 
 // steer works out the placement that leaves the scheduler only the best nodes, and proves that it leaves one.
-func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snapshot.Node, launch bool) string {
+func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best []*snapshot.Node, launch bool) string {
 	// A placeholder, which brings a node or stands in for a pod that cannot run twice, has only its size and its node affinity.
 	inTheRunning := fit.Every &^ fit.Spread
 	if launch || !r.surge {
@@ -110,13 +112,13 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 	}
 	others := check.Passing(during.Nodes(), inTheRunning)
 	if launch {
-		others = append(others, slices.DeleteFunc(check.Passing(check.Offers(j.keys()...), inTheRunning), func(node *snapshot.Node) bool {
-			c, ok := j.change(node)
-			return ok && c.compare(r.change) <= 0 && j.admits(node)
+		others = append(others, slices.DeleteFunc(check.Passing(check.Offers(e.keys()...), inTheRunning), func(node *snapshot.Node) bool {
+			c, ok := e.change(node)
+			return ok && c.compare(r.change) <= 0 && e.admits(node)
 		})...)
 	}
 	others = slices.DeleteFunc(others, func(node *snapshot.Node) bool { return isBest[node] || node == r.from })
-	r.placement = placement(during, j.keys(), best, append(others, r.from))
+	r.placement = placement(during, e.keys(), best, append(others, r.from))
 	r.placement.MayLaunch = launch
 	if launch {
 		if why := p.anchor(r, during); why != "" {
@@ -131,12 +133,7 @@ func (p *planner) steer(r *relocation, j *judge, during *fit.State, best []*snap
 			// It gets only a preference.
 			steered = r.successor
 		}
-		if fitting := during.Check(steered).Passing(best, fit.Every); launch {
-			r.to = fit.Likeliest(fitting)
-		} else {
-			r.to = during.Roomiest(fitting)
-		}
-		if r.to != nil {
+		if r.to = scheduling.Select(during, steered, best); r.to != nil {
 			break
 		}
 	}
@@ -172,18 +169,18 @@ func outranks(pod, other *snapshot.Pod) bool {
 }
 
 // nowhere says why no candidate will do.
-func (p *planner) nowhere(j *judge, during *fit.State, candidates []*snapshot.Node, a aim) string {
-	w := j.pod.Workload
-	useful := slices.DeleteFunc(slices.Clone(candidates), func(node *snapshot.Node) bool {
-		c, ok := j.change(node)
-		return node == j.from || !ok || a.improve && !c.improves()
+func (p *Planner) nowhere(e *moveEvaluator, during *fit.State, candidates []*snapshot.Node, a aim) string {
+	w := e.pod.Workload
+	useful := lists.Without(candidates, func(node *snapshot.Node) bool {
+		c, ok := e.change(node)
+		return node == e.from || !ok || a.improve && !c.improves()
 	})
 	if len(useful) == 0 && !a.launch {
 		// The nodes that the pod cannot reach are in no rule's count, and are the ones to tell of.
-		useful = slices.DeleteFunc(slices.Clone(candidates), func(node *snapshot.Node) bool { return j.final.Passes(node, fit.Fixed) })
+		useful = lists.Without(candidates, func(node *snapshot.Node) bool { return e.final.Passes(node, fit.Fixed) })
 	}
 	var why string
-	switch causes := during.Check(j.successor).Tally(useful, fit.Every); {
+	switch causes := during.Check(e.successor).Tally(useful, fit.Every); {
 	case a.launch:
 		why = fmt.Sprintf("no autoscaler can launch a node for a pod of %s", w)
 	case len(causes) > 0:
@@ -195,7 +192,7 @@ func (p *planner) nowhere(j *judge, during *fit.State, candidates []*snapshot.No
 	default:
 		why = fmt.Sprintf("no other node would leave %s better placed", w)
 	}
-	if len(j.standings) == 0 && w.Deployment != nil && len(j.dependents) == 0 {
+	if len(e.measured) == 0 && w.Deployment != nil && len(e.dependents) == 0 {
 		p.homeless[search{w, a.launch}] = why
 	}
 	return why

@@ -9,7 +9,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -32,7 +34,7 @@ func Reservable(node *snapshot.Node, keptFor *snapshot.Workload) bool {
 func MayPreempt(c *diagnose.Cluster, pod *snapshot.Pod) bool {
 	successor, _ := admit(c, pod)
 	return successor.CanPreempt() && (successor.Priority() > 0 || slices.ContainsFunc(c.Snapshot.PriorityClasses, func(class *schedulingv1.PriorityClass) bool {
-		return class.Value < successor.Priority() && class.Name != PlaceholderClass
+		return class.Value < successor.Priority() && class.Name != marks.PlaceholderClass
 	}))
 }
 
@@ -45,8 +47,7 @@ func NodeToReserve(c *diagnose.Cluster, d Departure) *snapshot.Node {
 	case d.Pod.Detached():
 		return nil
 	case d.Holder == nil:
-		freed := c.Now.Without(d.Pod)
-		return freed.Roomiest(freed.Check(d.For).Passing(c.Snapshot.Nodes, fit.Every))
+		return scheduling.Select(c.Now.Without(d.Pod), d.For, c.Snapshot.Nodes)
 	case d.Holder.Requests.FitsIn(c.Now.Free(d.Holder.Node)):
 		return nil
 	default:
@@ -57,7 +58,7 @@ func NodeToReserve(c *diagnose.Cluster, d Departure) *snapshot.Node {
 // Strands reports whether keeping a node's room for one pod keeps out another that can run nowhere else, and that would leave it that room.
 func Strands(s *snapshot.Snapshot, node *snapshot.Node, keptFor *snapshot.Pod) bool {
 	now := fit.New(s)
-	later := now.Without(slices.DeleteFunc(slices.Clone(node.Pods), func(pod *snapshot.Pod) bool { return !pod.Terminating() })...)
+	later := now.Without(lists.Filter(node.Pods, (*snapshot.Pod).Terminating)...)
 	later.Bind(keptFor, node)
 	keptOut := func(pod *snapshot.Pod) bool {
 		check := now.Check(pod)

@@ -14,11 +14,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
-// daemonSet grants priority, then makes room on one node a round. Either problem may be nil.
-func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
-	if noRoom == nil && outranked == nil {
-		return
-	}
+// MakeRoom grants a DaemonSet priority, then makes room on one node a round.
+func (p *Planner) MakeRoom(*diagnose.Problem) bool {
+	noRoom, outranked := p.problem(v1alpha1.ReasonDaemonSetNoRoom), p.problem(v1alpha1.ReasonDaemonSetOutranked)
 	reason := cmp.Or(outranked, noRoom).Reason
 	grant := func(pod *snapshot.Pod) policy.Grant { return p.Policy.GrantFor(pod.Pod, &p.Snapshot.Objects) }
 	if slices.ContainsFunc(p.subject.Pods, func(pod *snapshot.Pod) bool { return grant(pod).Due }) {
@@ -28,7 +26,7 @@ func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
 		})
 	}
 	if noRoom == nil {
-		return
+		return true
 	}
 	// Room made for an outranked pod can be taken from it again, so it needs the class first.
 	raised := func(pod *snapshot.Pod) bool { return grant(pod).Possible() }
@@ -41,21 +39,21 @@ func (p *planner) daemonSet(noRoom, outranked *diagnose.Problem) {
 		p.endRound()
 	}
 	for _, pod := range noRoom.Pods {
-		if !p.wantsMore() {
-			return
+		if p.wantsMore() {
+			p.clearFor(pod, p.Snapshot.Node(pod.PinnedTo()))
 		}
-		p.makeRoom(pod, p.Snapshot.Node(pod.PinnedTo()))
 	}
+	return true
 }
 
-func (p *planner) makeRoom(pod *snapshot.Pod, node *snapshot.Node) {
+func (p *Planner) clearFor(pod *snapshot.Pod, node *snapshot.Node) {
 	free := p.state.Free(node)
 	for _, other := range p.state.PodsOn(node) {
 		if other.Leaving(p.Snapshot.Now) {
 			free = free.Plus(other.Requests)
 		}
 	}
-	c := &clearing{planner: p, node: node}
+	c := &clearing{Planner: p, node: node}
 	for _, other := range p.state.PodsOn(node) {
 		if other.Node == nil || other.IsDaemon() || other.Terminating() {
 			continue
@@ -105,7 +103,7 @@ func freed(pod *snapshot.Pod, lacking snapshot.Resources) string {
 
 // clearing looks for the pods to take off one node.
 type clearing struct {
-	*planner
+	*Planner
 	node      *snapshot.Node
 	movable   []*snapshot.Pod
 	obstacles []string
@@ -116,7 +114,7 @@ type clearing struct {
 func (c *clearing) clear(lacking snapshot.Resources) []*relocation {
 	var surging, once []*snapshot.Pod
 	for _, pod := range c.movable {
-		if c.runsOnce(pod) == "" {
+		if c.cannotSurge(pod) == "" {
 			surging = append(surging, pod)
 		} else if lacking.FitsIn(pod.Requests) {
 			// One pod at a time is stopped, so it has to be enough by itself.
@@ -154,14 +152,14 @@ func (c *clearing) relocateAll(pods []*snapshot.Pod, mayLaunch bool) (moves []*r
 	state, during := c.state.Fork(), c.state.Fork()
 	var surplus []*snapshot.Pod
 	for _, pod := range pods {
-		standings := rules.Measure(state, pod.Workload, c.Wishes(pod.Workload))
-		r, why := c.relocate(state, during, pod, standings, aim{})
+		measured := rules.Measure(state, pod.Workload, c.PolicyOf(pod.Workload))
+		r, why := c.relocate(state, during, pod, measured, aim{})
 		if r == nil && mayLaunch {
-			r, why = c.relocate(state, during, pod, standings, aim{launch: true})
+			r, why = c.relocate(state, during, pod, measured, aim{launch: true})
 		}
 		if r != nil && r.surge {
 			surplus = append(surplus, r.successor)
-			why = c.quotaObjects(surplus)
+			why = c.blockedByQuota(surplus)
 		}
 		if why != "" {
 			c.obstacles = append(c.obstacles, why)

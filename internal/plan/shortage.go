@@ -9,6 +9,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -48,10 +49,10 @@ func (s *shortage) unplaced() []*snapshot.Pod {
 	if len(s.problem.Pods) > 0 {
 		return s.problem.Pods
 	}
-	standing := s.problem.Standings[0]
-	pods := make([]*snapshot.Pod, max(1, standing.Wanted-standing.Available))
+	rule := s.problem.Violations[0]
+	pods := make([]*snapshot.Pod, max(1, rule.Wanted-rule.Available))
 	for i := range pods {
-		pods[i] = standing.Check().Pod.Variant(func(pod *corev1.Pod) { pod.Name = fmt.Sprintf("%s-%d", pod.Name, i) })
+		pods[i] = rule.Check().Pod.Variant(func(pod *corev1.Pod) { pod.Name = fmt.Sprintf("%s-%d", pod.Name, i) })
 	}
 	return pods
 }
@@ -61,8 +62,8 @@ func (s *shortage) helpful(state *fit.State, pod *snapshot.Pod, like *snapshot.P
 	pool := *like
 	pool.Catalogue = catalogue
 	check, key := state.Check(pod), s.problem.Key
-	return slices.DeleteFunc(check.Passing(check.OffersOf(&pool, key), fit.Every), func(node *snapshot.Node) bool {
-		return node.Offer.Certainty == snapshot.Assumed || state.OverLimit(node) != nil || !s.isMissing(state, node)
+	return lists.Filter(check.Passing(check.OffersOf(&pool, key), fit.Every), func(node *snapshot.Node) bool {
+		return node.Offer.Certainty != snapshot.Assumed && state.OverLimit(node) == nil && s.isMissing(state, node)
 	})
 }
 
@@ -71,7 +72,7 @@ func (s *shortage) isMissing(state *fit.State, node *snapshot.Node) bool {
 		return true
 	}
 	domain, _ := s.problem.Key.Value(node.Labels)
-	if !s.problem.Standings[0].NeedsDistinct() {
+	if !s.problem.Violations[0].NeedsDistinct() {
 		return domain == topology.OnDemand
 	}
 	return !s.had[domain] && !slices.ContainsFunc(state.Added(), func(added *snapshot.Node) bool {

@@ -13,10 +13,10 @@ import (
 )
 
 // successor gives the pod that would take this one's place, as the API server and the webhook would admit it.
-func (p *planner) successor(pod *snapshot.Pod) *snapshot.Pod {
+func (p *Planner) successor(pod *snapshot.Pod) *snapshot.Pod {
 	next, _ := admit(p.Cluster, pod)
 	w := pod.Workload
-	if w != p.subject && p.Policy.Withheld(w, p.Wishes(w), false) != "" {
+	if w != p.subject && p.Policy.DeniedBy(w, p.PolicyOf(w), false) != "" {
 		return next
 	}
 	if adjustment := p.adjustment(w); adjustment != nil {
@@ -27,7 +27,7 @@ func (p *planner) successor(pod *snapshot.Pod) *snapshot.Pod {
 }
 
 // refusal says why the API server would not take a pod's successor, or is empty.
-func (p *planner) refusal(pod *snapshot.Pod) string {
+func (p *Planner) refusal(pod *snapshot.Pod) string {
 	rehearsal := p.Rehearsals[pod.Workload]
 	if rehearsal.Refusal != "" {
 		return "the API server refuses its next pod: " + rehearsal.Refusal

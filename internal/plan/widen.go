@@ -10,7 +10,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
@@ -68,7 +70,7 @@ func keysToWiden(problem *diagnose.Problem, scope Scope) []string {
 	case v1alpha1.ReasonVolumeZoneConflict:
 		keys = []string{corev1.LabelTopologyZone}
 	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return scope == Configured && key != corev1.LabelInstanceTypeStable })
+	return lists.Without(keys, func(key string) bool { return scope == Configured && key != corev1.LabelInstanceTypeStable })
 }
 
 type widener struct {
@@ -113,7 +115,7 @@ func (s *widener) widen(catalogue snapshot.Widener) *Widening {
 	candidates, usual := s.candidates(catalogue), s.usualSize()
 	state, pool := s.Soon.Fork(), withCompanion(s.Snapshot, s.pool)
 	for _, pod := range s.unplaced() {
-		if len(s.problem.Pods) > 0 && state.Land(pod, false) != nil {
+		if len(s.problem.Pods) > 0 && scheduling.Schedule(state, pod, false) != nil {
 			continue
 		}
 		node := s.best(s.helpful(state, pod, pool, catalogue))
@@ -149,7 +151,7 @@ func (s *widener) sameArchitecture(node *snapshot.Node) bool {
 	if len(s.pool.Nodes) > 0 {
 		return slices.ContainsFunc(s.pool.Nodes, func(name string) bool { return s.Snapshot.Node(name).Labels[corev1.LabelArchStable] == architecture })
 	}
-	return slices.ContainsFunc(s.pool.Catalogue.Offers(snapshot.Wish{}), func(offer snapshot.Offer) bool {
+	return slices.ContainsFunc(s.pool.Catalogue.Offers(snapshot.NodeRequest{}), func(offer snapshot.Offer) bool {
 		return offer.Labels[corev1.LabelArchStable] == architecture
 	})
 }
@@ -176,7 +178,7 @@ func (s *widener) candidates(catalogue snapshot.Widener) []string {
 		}
 	}
 	names = slices.Concat(names, known, slices.Sorted(maps.Keys(s.Snapshot.Prices)))
-	for _, offer := range s.pool.Catalogue.Offers(snapshot.Wish{}) {
+	for _, offer := range s.pool.Catalogue.Offers(snapshot.NodeRequest{}) {
 		names = append(names, instancetype.Akin(offer.Labels[s.key])...)
 	}
 	restricted := len(s.Policy.Capacity.InstanceTypes) > 0 || s.scope == Configured
@@ -220,7 +222,7 @@ func (s *widener) usualSize() int64 {
 		owners = s.Snapshot.Pools[i]
 	}
 	var sizes []int64
-	for _, offer := range owners.Catalogue.Offers(snapshot.Wish{}) {
+	for _, offer := range owners.Catalogue.Offers(snapshot.NodeRequest{}) {
 		if offer.Certainty != snapshot.Assumed {
 			sizes = append(sizes, size(offer.Capacity))
 		}

@@ -22,14 +22,14 @@ func FuzzAnnotations(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string, replicas uint8) {
 		for _, key := range keys {
 			w := &snapshot.Workload{Meta: &metav1.ObjectMeta{Annotations: map[string]string{key: value}}}
-			wishes := policy.Policy{}.WishesOf(w, &corev1.Namespace{})
-			if len(wishes.Mistakes) > 0 && (wishes.OptedIn || wishes.Diverse() || wishes.AllowDowntime || len(wishes.Ignore) > 0) {
-				t.Errorf("%s: %q is a mistake, and gives %+v", key, value, wishes)
+			asked := policy.Policy{}.ForWorkload(w, &corev1.Namespace{})
+			if len(asked.Mistakes) > 0 && (asked.OptedIn || asked.Diverse() || asked.AllowDowntime || len(asked.Ignore) > 0) {
+				t.Errorf("%s: %q is a mistake, and gives %+v", key, value, asked)
 			}
-			if onDemand := wishes.MinOnDemand.Of(int(replicas)); onDemand < 0 || onDemand > int(replicas) {
+			if onDemand := asked.MinOnDemand.Of(int(replicas)); onDemand < 0 || onDemand > int(replicas) {
 				t.Errorf("%q asks for %d of %d replicas", value, onDemand, replicas)
 			}
-			for _, spread := range wishes.Spread {
+			for _, spread := range asked.Spread {
 				if spread.Key == "" || spread.Domains(3) < 1 {
 					t.Errorf("%q gives %+v", value, spread)
 				}

@@ -24,7 +24,7 @@ type Grant struct {
 }
 
 // GrantFor judges a pod whose own priority is resolved. Of the cluster it reads the PriorityClasses and the quotas.
-// Whether its DaemonSet may get a grant at all is for Withheld to say.
+// Whether its DaemonSet may get a grant at all is for DeniedBy to say.
 func (p Policy) GrantFor(pod *corev1.Pod, cluster *snapshot.Objects) Grant {
 	name, value := p.PriorityClass(), DaemonSetPriority
 	var class *schedulingv1.PriorityClass

@@ -32,8 +32,8 @@ func written(place string, label bool, key, value string) (optedOut bool, mistak
 	trim.Object(web.Deployment)
 	trim.Object(web.Pods[0])
 	w := c.Snapshot().Workloads[0]
-	wishes := policy.New(config.Default()).WishesOf(w, namespace)
-	return wishes.OptedOut || policy.OptsOut(w.Pods[0]), slices.Concat(wishes.Mistakes, policy.PodMistakes(w))
+	asked := policy.New(config.Default()).ForWorkload(w, namespace)
+	return asked.OptedOut || policy.OptsOut(w.Pods[0]), slices.Concat(asked.Mistakes, policy.PodMistakes(w))
 }
 
 func TestANearMissOfAnOptOutCountsAndIsReported(t *testing.T) {

@@ -39,11 +39,11 @@ func New(config v1alpha1.Configuration) Policy {
 	return Policy{Configuration: config, defaultSpread: spread}
 }
 
-// Withheld names the setting that keeps the controller from acting for a workload, or is empty.
+// DeniedBy names the setting that keeps the controller from acting for a workload, or is empty.
 // A request, which is a Remediation that a user created, stands in for an opt-in and for nothing else.
-func (p Policy) Withheld(w *snapshot.Workload, wishes Wishes, requested bool) string {
+func (p Policy) DeniedBy(w *snapshot.Workload, asked WorkloadPolicy, requested bool) string {
 	switch {
-	case wishes.OptedOut:
+	case asked.OptedOut:
 		return "remove the annotation " + v1alpha1.AnnotationRepair + `: "false"`
 	case p.Excludes(w.Namespace):
 		return fmt.Sprintf("remove %s from excludedNamespaces", w.Namespace)
@@ -53,7 +53,7 @@ func (p Policy) Withheld(w *snapshot.Workload, wishes Wishes, requested bool) st
 		return "set mode to annotated or all"
 	case p.Paused:
 		return "set paused to false"
-	case w.Kind == snapshot.KindDaemonSet || p.Consents(wishes) || requested && p.AllowRequests:
+	case w.Kind == snapshot.KindDaemonSet || p.Consents(asked) || requested && p.AllowRequests:
 		return ""
 	default:
 		return fmt.Sprintf(`annotate %s with %s: "true", or set mode to all`, w, v1alpha1.AnnotationRepair)
@@ -61,8 +61,8 @@ func (p Policy) Withheld(w *snapshot.Workload, wishes Wishes, requested bool) st
 }
 
 // Consents reports whether a workload has agreed to repairs, by annotation or through the mode.
-func (p Policy) Consents(wishes Wishes) bool {
-	return wishes.OptedIn || p.Mode == v1alpha1.ModeAll && !wishes.OptedOut
+func (p Policy) Consents(asked WorkloadPolicy) bool {
+	return asked.OptedIn || p.Mode == v1alpha1.ModeAll && !asked.OptedOut
 }
 
 // Excludes reports whether a namespace's pods are off limits.

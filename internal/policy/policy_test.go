@@ -24,7 +24,7 @@ func annotations(text string) map[string]string {
 	return map[string]string{"elbowroom.dev/" + key: value}
 }
 
-func read(t *testing.T, configuration, kind, template, workload, namespace string) (policy.Policy, *snapshot.Workload, policy.Wishes) {
+func read(t *testing.T, configuration, kind, template, workload, namespace string) (policy.Policy, *snapshot.Workload, policy.WorkloadPolicy) {
 	t.Helper()
 	parsed, err := config.Parse([]byte(configuration))
 	if err != nil {
@@ -36,7 +36,7 @@ func read(t *testing.T, configuration, kind, template, workload, namespace strin
 		Meta:      &metav1.ObjectMeta{Annotations: annotations(workload)},
 		Template:  &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations(template)}},
 	}
-	return p, w, p.WishesOf(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team-a", Annotations: annotations(namespace)}})
+	return p, w, p.ForWorkload(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team-a", Annotations: annotations(namespace)}})
 }
 
 func TestWhoConsents(t *testing.T) {
@@ -69,18 +69,18 @@ func TestWhoConsents(t *testing.T) {
 		if test.kind == "" {
 			test.kind = "Deployment"
 		}
-		p, w, wishes := read(t, test.config, test.kind, test.template, test.workload, test.namespace)
-		if got := p.Withheld(w, wishes, test.requested); !strings.Contains(got, test.withheld) || test.withheld == "" && got != "" {
+		p, w, asked := read(t, test.config, test.kind, test.template, test.workload, test.namespace)
+		if got := p.DeniedBy(w, asked, test.requested); !strings.Contains(got, test.withheld) || test.withheld == "" && got != "" {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}
 }
 
 func TestTheNearestSpreadWins(t *testing.T) {
-	_, _, wishes := read(t, "defaultSpread: node", "Deployment", "spread= Zone , INSTANCE-TYPE = 3, example.com/Rack,", "spread=spot-pool", "spread=node")
+	_, _, asked := read(t, "defaultSpread: node", "Deployment", "spread= Zone , INSTANCE-TYPE = 3, example.com/Rack,", "spread=spot-pool", "spread=node")
 	want := []policy.Spread{{Key: topology.Zone, Most: 10}, {Key: topology.InstanceType, Count: 3, Most: 10}, {Key: "example.com/Rack", Most: 10}}
-	if !slices.Equal(wishes.Spread, want) || len(wishes.Mistakes) > 0 {
-		t.Errorf("got %+v, want %+v", wishes, want)
+	if !slices.Equal(asked.Spread, want) || len(asked.Mistakes) > 0 {
+		t.Errorf("got %+v, want %+v", asked, want)
 	}
 }
 
@@ -95,10 +95,10 @@ func TestAMistakeNamesTheAnnotationThePartAndTheForms(t *testing.T) {
 		"ignore=SpotConcentration;": {`"SpotConcentration;"`, "ReplicasClumped"},
 		"spred=zone":                {"elbowroom.dev/spred", "no such annotation"}, //nolint:misspell // on purpose
 	} {
-		_, _, wishes := read(t, "", "Deployment", "", written, "")
+		_, _, asked := read(t, "", "Deployment", "", written, "")
 		for _, part := range want {
-			if len(wishes.Mistakes) != 1 || !strings.Contains(wishes.Mistakes[0], part) || wishes.OptedIn {
-				t.Errorf("%s: got %+v, want %s", written, wishes, part)
+			if len(asked.Mistakes) != 1 || !strings.Contains(asked.Mistakes[0], part) || asked.OptedIn {
+				t.Errorf("%s: got %+v, want %s", written, asked, part)
 			}
 		}
 	}
@@ -106,8 +106,8 @@ func TestAMistakeNamesTheAnnotationThePartAndTheForms(t *testing.T) {
 
 func TestAShareRoundsUp(t *testing.T) {
 	for written, want := range map[string]int{"25%": 2, " 1 ,": 1, "9": 5, "0%": 0} { //nolint:gocritic // the spaces are the point
-		if _, _, wishes := read(t, "", "Deployment", "", "min-on-demand="+written, ""); wishes.MinOnDemand.Of(5) != want {
-			t.Errorf("%q of 5: got %d, want %d", written, wishes.MinOnDemand.Of(5), want)
+		if _, _, asked := read(t, "", "Deployment", "", "min-on-demand="+written, ""); asked.MinOnDemand.Of(5) != want {
+			t.Errorf("%q of 5: got %d, want %d", written, asked.MinOnDemand.Of(5), want)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpe
 		s.missingClass[keyOf(w.Reference)] = pod.Spec.PriorityClassName
 		return nil
 	}
-	if w.DaemonSet != nil && s.policy.Withheld(w, s.policy.WishesOf(w, s.applied.Namespace(w.Namespace)), false) == "" {
+	if w.DaemonSet != nil && s.policy.DeniedBy(w, s.policy.ForWorkload(w, s.applied.Namespace(w.Namespace)), false) == "" {
 		s.policy.GrantFor(pod, &s.applied.Objects).Apply(&pod.Spec)
 	}
 	return pod

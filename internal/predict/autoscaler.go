@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -17,7 +19,7 @@ func (s *simulation) autoscale() {
 		if !s.madeUp[check.Pod] || check.Pod.IsDaemon() {
 			return false
 		}
-		node := s.state.Roomiest(check.Passing(s.state.Added(), fit.Every))
+		node := scheduling.Choose(s.state, check.Passing(s.state.Added(), fit.Every))
 		if node == nil {
 			node = s.newNode(check)
 		}
@@ -35,14 +37,14 @@ func (s *simulation) newNode(check *fit.Check) *snapshot.Node {
 		}
 	}
 	// A pool whose launches fail leaves the pod Pending, for the diagnosis to say so.
-	offers := slices.DeleteFunc(check.Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing != "" })
-	best := fit.Likeliest(offers)
+	offers := lists.Filter(check.Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing == "" })
+	best := scheduling.Choose(s.state, offers)
 	if best == nil || best.Pool.Autoscaler != snapshot.Karpenter || wantsItsOwnNode(check.Pod) {
 		return best
 	}
 	// Karpenter sizes a node for all waiting pods. One small node each would reach a limit that it does not.
-	like := s.likenessOf(check.Pod)
-	waiting := int64(len(where(s.queue, func(pod *snapshot.Pod) bool { return !s.placed(pod) && s.likenessOf(pod) == like })))
+	like := scheduling.LikenessOf(s.applied, check.Pod)
+	waiting := int64(lists.Count(s.queue, func(pod *snapshot.Pod) bool { return !s.placed(pod) && scheduling.LikenessOf(s.applied, pod) == like }))
 	takes := func(node *snapshot.Node) int64 {
 		count, free := waiting, s.state.Free(node)
 		for name, amount := range check.Pod.Requests.All() {

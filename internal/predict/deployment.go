@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -22,8 +23,8 @@ func (s *simulation) deploymentController(w *snapshot.Workload) func() {
 	s.scaleOldRevision(w)
 	hash := newest.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	return func() {
-		current := where(s.replicasOf(w), func(pod *snapshot.Pod) bool { return pod.Hash() == hash })
-		old := where(s.replicasOf(w), func(pod *snapshot.Pod) bool { return pod.Hash() != hash })
+		current := lists.Filter(s.replicasOf(w), func(pod *snapshot.Pod) bool { return pod.Hash() == hash })
+		old := lists.Filter(s.replicasOf(w), func(pod *snapshot.Pod) bool { return pod.Hash() != hash })
 		switch {
 		case len(old) == 0 || len(current) > w.Desired():
 			s.scale(w, current, w.Desired(), model)
@@ -66,5 +67,5 @@ func (s *simulation) roll(w *snapshot.Workload, current, old []*snapshot.Pod, mo
 	// A pod of the new revision that has a node is taken to become available. Old pods
 	// that are not go first, so what stays of the old revision is enough for the floor.
 	floor := max(w.Desired()-unavailable, 0)
-	s.scaleDown(w, old, len(old)+len(where(current, s.placed))-floor)
+	s.scaleDown(w, old, len(old)+lists.Count(current, s.placed)-floor)
 }

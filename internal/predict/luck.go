@@ -8,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/rules"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -32,8 +34,8 @@ func (s *simulation) pickNode(check *fit.Check, nodes []*snapshot.Node) *snapsho
 		nodes = lowest(nodes, s.dislike(check))
 	}
 	// What counts in the end is how the pods of this revision stand.
-	crowd := s.crowding(pod, where(s.replicasOf(pod.Workload), func(p *snapshot.Pod) bool { return revisionOf(p) == revisionOf(pod) }))
-	return s.state.Roomiest(lowest(nodes, func(node *snapshot.Node) int { return int(s.luck) * crowd(node) }))
+	crowd := s.crowding(pod, lists.Filter(s.replicasOf(pod.Workload), func(p *snapshot.Pod) bool { return revisionOf(p) == revisionOf(pod) }))
+	return scheduling.Choose(s.state, lowest(nodes, func(node *snapshot.Node) int { return int(s.luck) * crowd(node) }))
 }
 
 func revisionOf(pod *snapshot.Pod) string {
@@ -69,17 +71,17 @@ func (s *simulation) scaleDown(w *snapshot.Workload, pods []*snapshot.Pod, count
 		crowd := s.crowding(tied[0], s.replicasOf(w))
 		victim := lowest(tied, func(pod *snapshot.Pod) int { return -int(s.luck) * crowd(s.state.NodeOf(pod)) })[0]
 		s.remove(victim)
-		pods = where(pods, func(pod *snapshot.Pod) bool { return pod != victim })
+		pods = lists.Filter(pods, func(pod *snapshot.Pod) bool { return pod != victim })
 	}
 }
 
 // crowding scores a node by the siblings in its domains: first in those of the pod's rules, then in any that can fail.
 func (s *simulation) crowding(pod *snapshot.Pod, siblings []*snapshot.Pod) func(*snapshot.Node) int {
 	w := pod.Workload
-	wishes := s.policy.WishesOf(w, s.applied.Namespace(w.Namespace))
+	asked := s.policy.ForWorkload(w, s.applied.Namespace(w.Namespace))
 	weights := map[topology.Key]int{topology.Node: 1, topology.Zone: 1, topology.SpotPool: 1}
 	ruleWeight := len(weights)*len(siblings) + 1
-	for _, rule := range rules.Of(s.state, pod, wishes) {
+	for _, rule := range rules.Of(s.state, pod, asked) {
 		if rule.NeedsDistinct() {
 			weights[rule.Key] += ruleWeight
 		}
@@ -99,7 +101,7 @@ func (s *simulation) crowding(pod *snapshot.Pod, siblings []*snapshot.Pod) func(
 			}
 		}
 	}
-	if onDemand < wishes.MinOnDemand.Of(w.Desired()) {
+	if onDemand < asked.MinOnDemand.Of(w.Desired()) {
 		crowds[topology.CapacityType] = map[string]int{topology.OnDemand: -ruleWeight * ruleWeight}
 	}
 	return crowds.of

@@ -15,7 +15,7 @@ import (
 func (s *simulation) addNotes(findings []finding.Finding) []finding.Finding {
 	note := func(subject v1alpha1.Reference, reason v1alpha1.Reason, severity finding.Severity, format string, args ...any) {
 		if w := s.applied.Workload(subject); w != nil {
-			if subject = w.Reference; slices.Contains(s.policy.WishesOf(w, s.applied.Namespace(w.Namespace)).Ignore, reason) {
+			if subject = w.Reference; slices.Contains(s.policy.ForWorkload(w, s.applied.Namespace(w.Namespace)).Ignore, reason) {
 				return
 			}
 		}

@@ -114,12 +114,12 @@ func risks(c *change, best *simulation, certain []finding.Finding) []finding.Fin
 // guard with matchLabelKeys, and one that it would. An annotation is the controller's to hold.
 func hardRulesBroken(c *diagnose.Cluster, w *snapshot.Workload) (unguarded, guarded bool) {
 	var injected []string
-	if c.Policy.Withheld(w, c.Wishes(w), false) == "" {
+	if c.Policy.DeniedBy(w, c.PolicyOf(w), false) == "" {
 		if adjustment := plan.Adjustment(c, w); adjustment != nil {
 			injected = adjustment.SpreadPerRevision
 		}
 	}
-	for _, s := range rules.Measure(c.Now, w, c.Wishes(w)) {
+	for _, s := range rules.Measure(c.Now, w, c.PolicyOf(w)) {
 		switch {
 		case s.Excess == 0 || s.Soft || s.Annotated():
 		case s.Source == rules.SpreadConstraint && slices.Contains(injected, string(s.Key)):

@@ -108,7 +108,7 @@ func defaultStorage(c *fixture.Cluster, mode storagev1.VolumeBindingMode, zone s
 // sizes is a catalogue of spot nodes with so many CPUs.
 type sizes []int64
 
-func (s sizes) Offers(snapshot.Wish) (offers []snapshot.Offer) {
+func (s sizes) Offers(snapshot.NodeRequest) (offers []snapshot.Offer) {
 	for _, cpus := range s {
 		size := snapshot.Resources{CPU: cpus * 1000, Memory: 16 << 30, Pods: 110}
 		offers = append(offers, snapshot.Offer{Capacity: size, Allocatable: size, Labels: map[string]string{

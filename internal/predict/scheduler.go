@@ -1,10 +1,10 @@
 package predict
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -29,34 +29,9 @@ func (s *simulation) schedule() {
 	})
 }
 
-// serve offers the Pending pods to place in the scheduler's order. After a refusal it skips the pods that are just like that one.
 func (s *simulation) serve(place func(*fit.Check) bool) {
 	s.queue = slices.DeleteFunc(s.queue, func(pod *snapshot.Pod) bool { return s.gone[pod] || s.placed(pod) })
-	slices.SortStableFunc(s.queue, func(a, b *snapshot.Pod) int {
-		return cmp.Or(cmp.Compare(b.Priority(), a.Priority()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	})
-	refused := map[likeness]bool{}
-	for _, pod := range slices.Clone(s.queue) {
-		if like := s.likenessOf(pod); len(pod.Spec.SchedulingGates) == 0 && !refused[like] {
-			refused[like] = !place(s.state.Check(pod))
-		}
-	}
-}
-
-// likeness is equal for pods that the scheduler treats alike.
-type likeness struct {
-	workload *snapshot.Workload
-	hash     string
-	madeUp   bool
-	// pod is set for one with a node or volumes of its own.
-	pod *snapshot.Pod
-}
-
-func (s *simulation) likenessOf(pod *snapshot.Pod) likeness {
-	if w := pod.Workload; w.Template == nil || w.StatefulSet != nil || w.DaemonSet != nil {
-		return likeness{pod: pod}
-	}
-	return likeness{workload: pod.Workload, hash: pod.Hash(), madeUp: s.madeUp[pod]}
+	scheduling.Serve(s.applied, s.queue, func(pod *snapshot.Pod) bool { return place(s.state.Check(pod)) })
 }
 
 func (s *simulation) bind(check *fit.Check, node *snapshot.Node) {
@@ -69,4 +44,37 @@ func (s *simulation) bind(check *fit.Check, node *snapshot.Node) {
 	}
 	s.state.Bind(pod, node)
 	s.events++
+}
+
+// preemption is one pod that the scheduler deleted for another.
+type preemption struct {
+	by   *snapshot.Workload
+	node string
+}
+
+func (s *simulation) preempt(check *fit.Check, nodes []*snapshot.Node) bool {
+	node, victims := scheduling.Preempt(s.state, check.Pod, nodes)
+	for _, victim := range victims {
+		s.remove(victim)
+		s.succeed(victim)
+		subject := keyOf(victim.Workload.Reference)
+		s.preempted[subject] = append(s.preempted[subject], preemption{by: check.Pod.Workload, node: node.Name})
+	}
+	if node != nil {
+		s.bind(check, node)
+	}
+	return node != nil
+}
+
+// succeed creates a preempted pod again, for an owner that is not played out.
+func (s *simulation) succeed(victim *snapshot.Pod) {
+	w := victim.Workload
+	if s.controllers[w] != nil || w.Kind == snapshot.KindPod || victim.Detached() {
+		return
+	}
+	next := victim.Successor().Pod
+	if w.Kind != snapshot.KindStatefulSet {
+		next.Name = ""
+	}
+	s.create(w, next)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -137,12 +138,7 @@ func (s *simulation) remove(pod *snapshot.Pod) {
 		s.freed = append(s.freed, node)
 	}
 	w := pod.Workload
-	s.members[w], s.gone[pod] = where(s.replicasOf(w), func(p *snapshot.Pod) bool { return p != pod }), true
+	s.members[w], s.gone[pod] = lists.Filter(s.replicasOf(w), func(p *snapshot.Pod) bool { return p != pod }), true
 	s.touched[keyOf(w.Reference)] = true
 	s.events++
-}
-
-// where gives a new list of the pods that pass a test.
-func where(pods []*snapshot.Pod, test func(*snapshot.Pod) bool) []*snapshot.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return !test(pod) })
 }

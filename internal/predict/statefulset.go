@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -47,7 +48,7 @@ func (s *simulation) statefulSetController(w *snapshot.Workload) func() {
 			}
 			delete(members, name)
 		}
-		for _, surplus := range where(s.replicasOf(w), func(pod *snapshot.Pod) bool { return members[pod.Name] != nil }) {
+		for _, surplus := range lists.Filter(s.replicasOf(w), func(pod *snapshot.Pod) bool { return members[pod.Name] != nil }) {
 			s.remove(surplus)
 		}
 		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" {
@@ -84,7 +85,7 @@ func member(set *appsv1.StatefulSet, model *corev1.Pod, name, revision string) *
 	pod.Name = name
 	pod.Labels = union(model.Labels, map[string]string{appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: name})
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		others := slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return v.Name == claim.Name })
+		others := lists.Without(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
 		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: claim.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name},
 		}}})

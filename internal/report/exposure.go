@@ -8,6 +8,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/exposure"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -90,7 +91,7 @@ func (e Exposure) whyUnknown(key string) string {
 }
 
 func (p *page) outages(key topology.Key, all []exposure.Outage, unknown bool) {
-	outages := slices.DeleteFunc(slices.Clone(all), func(o exposure.Outage) bool { return o.Key != key.Name() })
+	outages := lists.Filter(all, func(o exposure.Outage) bool { return o.Key == key.Name() })
 	switch {
 	case len(outages) == 0 && unknown:
 		p.line(2, span{yellow, fmt.Sprintf("Any %s: none known, but the %[1]s of some replicas is unknown", key.Noun())})

@@ -40,7 +40,7 @@ type Rule struct {
 }
 
 // Of lists the rules about its own replicas that a pod and its workload's annotations carry.
-func Of(state *fit.State, pod *snapshot.Pod, wishes policy.Wishes) []Rule {
+func Of(state *fit.State, pod *snapshot.Pod, asked policy.WorkloadPolicy) []Rule {
 	var all []Rule
 	for i := range pod.Spec.TopologySpreadConstraints {
 		if c := &pod.Spec.TopologySpreadConstraints[i]; fit.Selects(c.LabelSelector, pod.Labels) {
@@ -60,11 +60,11 @@ func Of(state *fit.State, pod *snapshot.Pod, wishes policy.Wishes) []Rule {
 			addTerm(&a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution[i].PodAffinityTerm, true)
 		}
 	}
-	for _, spread := range wishes.Spread {
+	for _, spread := range asked.Spread {
 		all = append(all, Rule{Source: SpreadAnnotation, Key: spread.Key, spread: spread})
 	}
-	if wishes.MinOnDemand.Amount > 0 {
-		all = append(all, Rule{Source: MinOnDemand, Key: topology.CapacityType, share: wishes.MinOnDemand})
+	if asked.MinOnDemand.Amount > 0 {
+		all = append(all, Rule{Source: MinOnDemand, Key: topology.CapacityType, share: asked.MinOnDemand})
 	}
 	return all
 }

@@ -38,6 +38,15 @@ type Capacity struct {
 	Clonable []*Pool
 	// Added counts the pools and groups that Elbowroom owns, working or not.
 	Added int
+	// Expires is when some of this stops being true by itself, or zero.
+	Expires time.Time
+}
+
+// ExpireBy notes that something which is true now will not be after a time.
+func (c *Capacity) ExpireBy(at time.Time) {
+	if !at.IsZero() && (c.Expires.IsZero() || at.Before(c.Expires)) {
+		c.Expires = at
+	}
 }
 
 // Merge adds the pools and signals that another provider knows.
@@ -46,6 +55,7 @@ func (c Capacity) Merge(other Capacity) Capacity {
 	maps.Copy(signals, c.Signals)
 	maps.Copy(signals, other.Signals)
 	c.Pools, c.Signals = slices.Concat(c.Pools, other.Pools), signals
+	c.ExpireBy(other.Expires)
 	return c
 }
 
@@ -88,8 +98,8 @@ const ResourceNodes corev1.ResourceName = "nodes"
 // Catalogue is the contract between the pure core and an autoscaler's provider.
 type Catalogue interface {
 	// Offers lists nodes that the pool could launch. It need not
-	// filter by the wish, which only says along which labels offers must differ.
-	Offers(wish Wish) []Offer
+	// filter by the request, which only says along which labels offers must differ.
+	Offers(request NodeRequest) []Offer
 	// Domains lists the values of a label that the autoscaler counts in a spread
 	// on this pool's account, and whether it counts others that are not known.
 	Domains(key string) (values []string, more bool)
@@ -119,8 +129,8 @@ type Requirement struct {
 	MinValues *int                        `json:"minValues,omitempty"`
 }
 
-// Wish is what a pod cares about in a new node.
-type Wish struct {
+// NodeRequest is what a pod cares about in a new node.
+type NodeRequest struct {
 	// Labels holds each label key that matters, with the values that the pod asks for by name.
 	Labels map[string][]string
 	// Requests sizes an offer whose size is open.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -109,7 +110,7 @@ func (s *Snapshot) Starting(node *Node) bool {
 
 // LastingTaints gives the taints that a new node like this one would keep.
 func LastingTaints(node *corev1.Node) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
+	return lists.Without(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return hasKey(taint, drainTaints) || hasKey(taint, startupTaints) ||
 			hasKey(taint, []string{"node.kubernetes.io/", marks.Reserved, "DeletionCandidateOfClusterAutoscaler"})
 	})

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -167,4 +168,13 @@ func LaneOf(pod *corev1.Pod) map[string]string {
 		}
 	}
 	return lane
+}
+
+// DeletionCost reads a pod's cost as its ReplicaSet does: zero if it is missing or no number.
+func DeletionCost(pod *corev1.Pod) int64 {
+	cost, err := strconv.ParseInt(pod.Annotations[corev1.PodDeletionCost], 10, 32)
+	if err != nil {
+		return 0
+	}
+	return cost
 }

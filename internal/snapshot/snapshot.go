@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
@@ -135,19 +136,16 @@ func (s *Snapshot) StorageClass(name string) *storagev1.StorageClass { return s.
 
 // PriorityClass gives a PriorityClass, or nil.
 func (s *Snapshot) PriorityClass(name string) *schedulingv1.PriorityClass {
-	if i := slices.IndexFunc(s.PriorityClasses, func(class *schedulingv1.PriorityClass) bool { return class.Name == name }); i >= 0 {
-		return s.PriorityClasses[i]
-	}
-	return nil
+	return lists.Find(s.PriorityClasses, func(class *schedulingv1.PriorityClass) bool { return class.Name == name })
 }
 
 // KnowsKey reports whether a key is built in, or a label that a node has or could get.
 func (s *Snapshot) KnowsKey(key topology.Key) bool {
-	wish := Wish{Labels: map[string][]string{string(key): nil}}
+	request := NodeRequest{Labels: map[string][]string{string(key): nil}}
 	has := func(labels map[string]string) bool { _, ok := labels[string(key)]; return ok }
 	return key.Name() != string(key) || slices.ContainsFunc(s.Nodes, func(n *Node) bool { return has(n.Labels) }) ||
 		slices.ContainsFunc(s.Pools, func(pool *Pool) bool {
-			return slices.ContainsFunc(pool.Catalogue.Offers(wish), func(o Offer) bool { return has(o.Labels) })
+			return slices.ContainsFunc(pool.Catalogue.Offers(request), func(o Offer) bool { return has(o.Labels) })
 		})
 }
 

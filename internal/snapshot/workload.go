@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -55,7 +56,7 @@ type Workload struct {
 
 // Replicas lists the pods that count towards the workload's size.
 func (w *Workload) Replicas() []*Pod {
-	return slices.DeleteFunc(slices.Clone(w.Pods), func(p *Pod) bool { return p.Terminating() || p.Detached() })
+	return lists.Without(w.Pods, func(p *Pod) bool { return p.Terminating() || p.Detached() })
 }
 
 // Desired is the replica count that the owner asks for, or else the one it has.

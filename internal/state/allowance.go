@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // Allowance is a limit that all repairs share, and what they have taken of it. A fifth, and at least one, is kept for critical repairs.
@@ -95,11 +96,4 @@ func NextRound(r *v1alpha1.Remediation) (round []v1alpha1.Step) {
 }
 
 // MovesIn counts the moves and evictions among some steps.
-func MovesIn(steps []v1alpha1.Step) (moves int) {
-	for _, step := range steps {
-		if Disrupts(step) {
-			moves++
-		}
-	}
-	return moves
-}
+func MovesIn(steps []v1alpha1.Step) int { return lists.Count(steps, Disrupts) }

@@ -1,11 +1,13 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -25,16 +27,15 @@ const (
 // LabelOrigin is on the Remediations that the controller opened. The others are users' requests.
 const LabelOrigin = "elbowroom.dev/origin"
 
-// History is all Remediations, the newest first.
+// History is all Remediations, the newest first. The limits on repairs are drawn from it, so that they survive a restart.
 type History []*v1alpha1.Remediation
 
 // HistoryOf sorts a list of Remediations.
 func HistoryOf(list *v1alpha1.RemediationList) History {
-	h := make(History, len(list.Items))
-	for i := range list.Items {
-		h[i] = &list.Items[i]
-	}
-	slices.SortStableFunc(h, func(a, b *v1alpha1.Remediation) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	h := History(lists.Pointers(list.Items))
+	slices.SortStableFunc(h, func(a, b *v1alpha1.Remediation) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
 	return h
 }
 
@@ -60,7 +61,7 @@ func Disrupts(step v1alpha1.Step) bool {
 
 // Where keeps the Remediations that pass a test.
 func (h History) Where(keep func(*v1alpha1.Remediation) bool) History {
-	return slices.DeleteFunc(slices.Clone(h), func(r *v1alpha1.Remediation) bool { return !keep(r) })
+	return lists.Filter(h, keep)
 }
 
 // Open keeps those that have not finished.
@@ -93,18 +94,16 @@ func (h History) Touching(workload v1alpha1.Reference) History {
 func (h History) MovesSince(since time.Time) int {
 	moves := 0
 	for _, r := range h {
-		for _, step := range r.Status.Steps {
-			if Disrupts(step.Step) && step.StartedAt != nil && step.StartedAt.After(since) {
-				moves++
-			}
-		}
+		moves += lists.Count(r.Status.Steps, func(step v1alpha1.StepStatus) bool {
+			return Disrupts(step.Step) && step.StartedAt != nil && step.StartedAt.After(since)
+		})
 	}
 	return moves
 }
 
-// Restraint says why the controller should not open another repair of a subject now. It is empty if it may.
+// Backoff says why the controller should not open another repair of a subject now. It is empty if it may.
 // A rollout or a scaling gives the subject another incarnation, and a fresh start.
-func (h History) Restraint(subject v1alpha1.Reference, incarnation string, now time.Time) (why string, lasting bool) {
+func (h History) Backoff(subject v1alpha1.Reference, incarnation string, now time.Time) (why string, lasting bool) {
 	past := h.For(subject).Where(func(r *v1alpha1.Remediation) bool { return r.Status.FinishedAt != nil })
 	if len(past) == 0 {
 		return "", false

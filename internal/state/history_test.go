@@ -49,7 +49,7 @@ func TestRestraint(t *testing.T) {
 		"nor is a loss that nobody evicted for": {past{undone(2*time.Hour, "now"), ended(v1alpha1.PhaseSucceeded, time.Hour, "now", "")}, ""},
 	} {
 		h := state.HistoryOf(&v1alpha1.RemediationList{Items: test.past})
-		got, _ := h.Restraint(v1alpha1.Reference{Kind: "Deployment", Namespace: "default", Name: "web"}, "now", now)
+		got, _ := h.Backoff(v1alpha1.Reference{Kind: "Deployment", Namespace: "default", Name: "web"}, "now", now)
 		if !strings.Contains(got, test.want) || test.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}

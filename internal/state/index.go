@@ -31,3 +31,10 @@ func ReadHistory(ctx context.Context, reader client.Reader) (History, error) {
 	err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
 	return HistoryOf(&list), err
 }
+
+// OpenRemediations lists, from the cache, the open one of a repair ID, or all by AnyOpen.
+func (c *Cluster) OpenRemediations(ctx context.Context, id marks.ID) (History, error) {
+	var list v1alpha1.RemediationList
+	err := c.View.List(ctx, &list, client.MatchingFields{IndexOpen: string(id)}, client.UnsafeDisableDeepCopy)
+	return HistoryOf(&list), err
+}

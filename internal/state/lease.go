@@ -9,7 +9,6 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -32,9 +31,9 @@ type autoscalers struct {
 	readDuration time.Time
 }
 
-// NoteAutoscalers keeps what leases need of an inventory, so that the webhook can have one without reading the cluster.
-func (v *View) NoteAutoscalers(inventory *collect.Inventory) {
-	now := autoscalers{noKarpenter: len(inventory.NodePools)+len(inventory.NodeClaims) == 0, readDuration: v.noted().readDuration}
+// noteAutoscalers keeps what leases need of an inventory, so that the webhook can have one without reading the cluster.
+func (c *Cluster) noteAutoscalers(inventory *collect.Inventory) {
+	now := autoscalers{noKarpenter: len(inventory.NodePools)+len(inventory.NodeClaims) == 0, readDuration: c.noted().readDuration}
 	now.onlyKarpenter = !now.noKarpenter && inventory.AutoscalerStatus == nil && !slices.ContainsFunc(inventory.Events, func(event *corev1.Event) bool {
 		return event.Source.Component == "cluster-autoscaler"
 	})
@@ -43,36 +42,36 @@ func (v *View) NoteAutoscalers(inventory *collect.Inventory) {
 			now.readDuration = at
 		}
 	}
-	v.autoscalers.Store(&now)
+	c.autoscalers.Store(&now)
 }
 
-func (v *View) noted() autoscalers {
-	if noted := v.autoscalers.Load(); noted != nil {
+func (c *Cluster) noted() autoscalers {
+	if noted := c.autoscalers.Load(); noted != nil {
 		return *noted
 	}
 	return autoscalers{}
 }
 
 // MoveLease gives the lease of a hold that begins now. Half of it still outlasts a step.
-func (v *View) MoveLease(p policy.Policy) marks.Lease {
-	return v.lease(p, max(2*(p.Limits.MoveTimeout.Duration+p.CanaryTime()), leastMoveLease))
+func (c *Cluster) MoveLease() marks.Lease {
+	return c.lease(max(2*(c.Policy.Limits.MoveTimeout.Duration+c.Policy.CanaryTime()), leastMoveLease))
 }
 
 // PinLease gives the lease of a pin that is set now.
-func (v *View) PinLease(p policy.Policy) marks.Lease { return v.lease(p, pinLease) }
+func (c *Cluster) PinLease() marks.Lease { return c.lease(pinLease) }
 
-func (v *View) lease(p policy.Policy, span time.Duration) marks.Lease {
-	noted, now := v.noted(), time.Now()
+func (c *Cluster) lease(span time.Duration) marks.Lease {
+	noted, now := c.noted(), c.Clock.Now()
 	lease := marks.Lease{NoKarpenter: noted.noKarpenter, OnlyKarpenter: noted.onlyKarpenter}
 	// An older Karpenter takes a duration for no hold at all.
-	if p.KarpenterLeases == v1alpha1.LeasesAlways || p.KarpenterLeases == v1alpha1.LeasesAuto && now.Sub(noted.readDuration) < evidenceLasts {
+	if c.Policy.KarpenterLeases == v1alpha1.LeasesAlways || c.Policy.KarpenterLeases == v1alpha1.LeasesAuto && now.Sub(noted.readDuration) < evidenceLasts {
 		lease.From, lease.Until = now, now.Add(span)
 	}
 	return lease
 }
 
 // WantsEvidence reports whether Karpenter should be given a duration to read, so that leases can begin or go on.
-func (v *View) WantsEvidence(p policy.Policy) bool {
-	noted := v.noted()
-	return p.KarpenterLeases == v1alpha1.LeasesAuto && !noted.noKarpenter && time.Since(noted.readDuration) > evidenceLasts/2
+func (c *Cluster) WantsEvidence() bool {
+	noted := c.noted()
+	return c.Policy.KarpenterLeases == v1alpha1.LeasesAuto && !noted.noKarpenter && c.Clock.Since(noted.readDuration) > evidenceLasts/2
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -31,15 +32,15 @@ func TestLeasesRestOnRecentEvidenceOrOnTheSetting(t *testing.T) {
 	} {
 		p := policy.New(config.Default())
 		p.KarpenterLeases = test.setting
-		var v View
+		v := Cluster{Policy: p, Clock: clock.RealClock{}}
 		inventory := &collect.Inventory{NodePools: []*karpv1.NodePool{{}}}
 		inventory.Events = []*corev1.Event{{Reason: test.reason, LastTimestamp: metav1.NewTime(time.Now().Add(-test.ago))}}
-		v.NoteAutoscalers(inventory)
+		v.noteAutoscalers(inventory)
 		// Events expire.
-		v.NoteAutoscalers(&collect.Inventory{NodePools: inventory.NodePools})
-		move, pin := v.MoveLease(p), v.PinLease(p)
-		if move.Until.IsZero() == test.leased || pin.Until.IsZero() == test.leased || v.WantsEvidence(p) != test.probed {
-			t.Errorf("%s: got %+v and %+v; wants evidence: %t", name, move, pin, v.WantsEvidence(p))
+		v.noteAutoscalers(&collect.Inventory{NodePools: inventory.NodePools})
+		move, pin := v.MoveLease(), v.PinLease()
+		if move.Until.IsZero() == test.leased || pin.Until.IsZero() == test.leased || v.WantsEvidence() != test.probed {
+			t.Errorf("%s: got %+v and %+v; wants evidence: %t", name, move, pin, v.WantsEvidence())
 		}
 		if test.leased && move.Until.Sub(move.From)/2 < p.Limits.MoveTimeout.Duration+p.CanaryTime() {
 			t.Errorf("%s: %+v could lapse within a step", name, move)
@@ -58,9 +59,9 @@ func TestAHoldLeavesOutOnlyAnAutoscalerThatIsNotThere(t *testing.T) {
 		"only its claims are left": {collect.Inventory{NodeClaims: []*karpv1.NodeClaim{{}}}, false, true},
 		"both":                     {collect.Inventory{NodePools: pools, AutoscalerStatus: &corev1.ConfigMap{}}, false, false},
 	} {
-		var v View
-		v.NoteAutoscalers(&test.inventory)
-		if got := v.MoveLease(policy.New(config.Default())); got.NoKarpenter != test.noKarpenter || got.OnlyKarpenter != test.onlyKarpenter {
+		v := Cluster{Policy: policy.New(config.Default()), Clock: clock.RealClock{}}
+		v.noteAutoscalers(&test.inventory)
+		if got := v.MoveLease(); got.NoKarpenter != test.noKarpenter || got.OnlyKarpenter != test.onlyKarpenter {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Workload reads one workload, without its pods, and its namespace. The workload is nil if it does not exist. Neither may be changed.
-func Workload(ctx context.Context, cached client.Reader, ref v1alpha1.Reference) (*snapshot.Workload, *corev1.Namespace, error) {
+func (c *Cluster) Workload(ctx context.Context, ref v1alpha1.Reference) (*snapshot.Workload, *corev1.Namespace, error) {
 	var objects snapshot.Objects
 	var object client.Object
 	switch ref.Kind {
@@ -28,12 +28,12 @@ func Workload(ctx context.Context, cached client.Reader, ref v1alpha1.Reference)
 	default:
 		return nil, nil, nil
 	}
-	err := cached.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
+	err := c.View.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
 	if err != nil || ref.UID != "" && object.GetUID() != ref.UID {
 		return nil, nil, client.IgnoreNotFound(err)
 	}
 	var namespace corev1.Namespace
-	if err := cached.Get(ctx, client.ObjectKey{Name: ref.Namespace}, &namespace, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+	if err := c.View.Get(ctx, client.ObjectKey{Name: ref.Namespace}, &namespace, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return nil, nil, err
 	}
 	return snapshot.New(objects, snapshot.Capacity{}).Workloads[0], &namespace, nil

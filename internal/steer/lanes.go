@@ -12,6 +12,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
@@ -27,7 +28,7 @@ type Lane = map[string]string
 // LaneRequest is one pod at admission.
 type LaneRequest struct {
 	Pod      *snapshot.Pod
-	Wishes   policy.Wishes
+	Policy   policy.WorkloadPolicy
 	Replicas int
 	Selector *metav1.LabelSelector
 	// Placement is that of an open step which waits for this pod, or nil.
@@ -56,7 +57,7 @@ func OpenLanes(state *fit.State, r LaneRequest) []Lane {
 		return r.lanesOf(state, planned)
 	}
 	roomy = check.Passing(state.Snapshot.Nodes, rules|fit.Room)
-	offers := slices.DeleteFunc(check.Passing(check.Offers(keys...), rules|fit.Room), func(node *snapshot.Node) bool { return !state.MayLaunch(node) })
+	offers := lists.Filter(check.Passing(check.Offers(keys...), rules|fit.Room), state.MayLaunch)
 	// A lane's type should take its share of the replicas on one node, where one is large enough.
 	share := r.Pod.Requests.CPU * int64(r.Replicas) / int64(max(r.wanted(topology.InstanceType, 0), 2))
 	slices.SortStableFunc(offers, func(a, b *snapshot.Node) int {
@@ -77,8 +78,8 @@ func (r LaneRequest) planned(s *snapshot.Snapshot) []*snapshot.Node {
 			nodes = append(nodes, pod.Node)
 		}
 	}
-	return slices.DeleteFunc(append(nodes, s.Node(r.Placement.ExpectedNode)), func(node *snapshot.Node) bool {
-		return node == nil || !fit.Usable(node) || !Allows(r.Placement, node.Node)
+	return lists.Filter(append(nodes, s.Node(r.Placement.ExpectedNode)), func(node *snapshot.Node) bool {
+		return node != nil && fit.Usable(node) && Allows(r.Placement, node.Node)
 	})
 }
 
@@ -122,12 +123,12 @@ func laneOf(labels map[string]string, keys []topology.Key) Lane {
 // keys are those that a lane can express, which is all but the node.
 func (r LaneRequest) keys() []topology.Key {
 	var keys []topology.Key
-	for _, spread := range r.Wishes.Spread {
+	for _, spread := range r.Policy.Spread {
 		if spread.Key != topology.Node && r.Replicas > 1 {
 			keys = append(keys, spread.Key)
 		}
 	}
-	if r.Wishes.MinOnDemand.Amount > 0 {
+	if r.Policy.MinOnDemand.Amount > 0 {
 		keys = append(keys, topology.CapacityType)
 	}
 	return keys
@@ -135,11 +136,11 @@ func (r LaneRequest) keys() []topology.Key {
 
 // wanted gives how many domains of a key the annotation asks for, where so many are open.
 func (r LaneRequest) wanted(key topology.Key, open int) int {
-	i := slices.IndexFunc(r.Wishes.Spread, func(spread policy.Spread) bool { return spread.Key == key })
+	i := slices.IndexFunc(r.Policy.Spread, func(spread policy.Spread) bool { return spread.Key == key })
 	if i < 0 {
 		return 0
 	}
-	return min(r.Replicas, r.Wishes.Spread[i].Domains(open))
+	return min(r.Replicas, r.Policy.Spread[i].Domains(open))
 }
 
 // AssignLane gives the pod its preferences, and gives the lane that it got, or nil. Taken are
@@ -160,11 +161,11 @@ func (r LaneRequest) choose(open, taken []Lane) (Lane, []corev1.NodeSelectorRequ
 	if len(open) == 0 {
 		return nil, nil
 	}
-	onDemand := slices.DeleteFunc(slices.Clone(taken), func(lane Lane) bool { return len(lane) == 0 || topology.IsSpot(lane) })
-	needsOnDemand := len(onDemand) < r.Wishes.MinOnDemand.Of(r.Replicas)
+	onDemand := lists.Without(taken, func(lane Lane) bool { return len(lane) == 0 || topology.IsSpot(lane) })
+	needsOnDemand := len(onDemand) < r.Policy.MinOnDemand.Of(r.Replicas)
 	var tallies []*tally
 	var keys []topology.Key
-	for _, spread := range r.Wishes.Spread {
+	for _, spread := range r.Policy.Spread {
 		if spread.Key != topology.Node && r.Replicas > 1 {
 			tallies, keys = append(tallies, r.tally(spread.Key, open, taken)), append(keys, spread.Key)
 		}
@@ -215,11 +216,11 @@ func (r LaneRequest) withinCap(open, taken []Lane, keys []topology.Key, tallies 
 			used[combination(lane)] = true
 		}
 	}
-	if len(used) < r.Wishes.Spread[0].Most {
+	if len(used) < r.Policy.Spread[0].Most {
 		return open
 	}
-	again := slices.DeleteFunc(slices.Clone(open), func(lane Lane) bool {
-		return slices.ContainsFunc(tallies, func(t *tally) bool { return !t.hasRoom(lane) }) || !used[combination(lane)]
+	again := lists.Filter(open, func(lane Lane) bool {
+		return !slices.ContainsFunc(tallies, func(t *tally) bool { return !t.hasRoom(lane) }) && used[combination(lane)]
 	})
 	if len(again) == 0 {
 		return open

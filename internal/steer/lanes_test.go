@@ -27,11 +27,11 @@ func admit(t *testing.T, c *fixture.Cluster, annotation, value string, replicas 
 	c.Deployment("web", options...).On(fixture.Pending).Replicas(replicas).Annotate(annotation, value)
 	s := c.Snapshot()
 	w := s.Workloads[slices.IndexFunc(s.Workloads, func(w *snapshot.Workload) bool { return w.Name == "web" })]
-	wishes := policy.New(config.Default()).WishesOf(w, s.Namespace(w.Namespace))
+	asked := policy.New(config.Default()).ForWorkload(w, s.Namespace(w.Namespace))
 	var taken []steer.Lane
 	for range replicas {
 		pod := snapshot.NewPod(w.Pods[0].DeepCopy(), w)
-		request := steer.LaneRequest{Pod: pod, Wishes: wishes, Replicas: int(replicas), Selector: w.Selector()}
+		request := steer.LaneRequest{Pod: pod, Policy: asked, Replicas: int(replicas), Selector: w.Selector()}
 		lane := steer.AssignLane(request, steer.OpenLanes(fit.New(s), request), taken, "request")
 		if !maps.Equal(lane, snapshot.LaneOf(pod.Pod)) {
 			t.Errorf("a pod was given %v and carries %v", lane, snapshot.LaneOf(pod.Pod))

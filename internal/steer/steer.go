@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -66,7 +67,7 @@ func Replace(pod *corev1.Pod, placement *v1alpha1.Placement, old types.UID) {
 func allow(requirements []corev1.NodeSelectorRequirement, key, value string) (rest []corev1.NodeSelectorRequirement) {
 	for _, r := range requirements {
 		if r.Key == key {
-			r.Values = slices.DeleteFunc(slices.Clone(r.Values), func(v string) bool { return v == value })
+			r.Values = lists.Without(r.Values, func(v string) bool { return v == value })
 		}
 		if len(r.Values) > 0 {
 			rest = append(rest, r)
@@ -143,7 +144,7 @@ func Narrow(spec *corev1.PodSpec, alternatives ...corev1.NodeSelectorTerm) {
 	before := []corev1.NodeSelectorTerm{{}}
 	if required := nodes.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
 		// An empty term matches no node, and adding to it would make it match some.
-		before = slices.DeleteFunc(slices.Clone(required.NodeSelectorTerms), isEmpty)
+		before = lists.Without(required.NodeSelectorTerms, isEmpty)
 		if len(before) == 0 {
 			return
 		}

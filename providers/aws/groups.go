@@ -11,6 +11,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // finishTime is how long a node group may wait for its tags. After that it
@@ -70,7 +71,7 @@ func (p *provider) clones(ctx context.Context) ([]*clone, error) {
 	for i := range tagged {
 		clones = append(clones, p.selfManagedClone(&tagged[i]))
 	}
-	return slices.DeleteFunc(clones, func(c *clone) bool { return c == nil }), nil
+	return lists.Filter(clones, func(c *clone) bool { return c != nil }), nil
 }
 
 // findClone gives nil where no group has the name, and an error where one that is not owned has it.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // source is one of the user's pools that can be cloned.
@@ -101,7 +102,7 @@ func absentOr[T ~string](setting *T, allowed ...T) bool {
 // zonesFor gives those of the source's zones where a size is sold as spot.
 // A clone keeps to them, as the user's network and disks may reach no other.
 func (s source) zonesFor(size vmSize) []string {
-	return slices.DeleteFunc(size.spotZones(), func(zone string) bool { return !slices.Contains(s.zones(), zone) })
+	return lists.Filter(size.spotZones(), func(zone string) bool { return slices.Contains(s.zones(), zone) })
 }
 
 // lack names what the source's nodes rely on and a size does not have. It is empty if the size will do.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
@@ -33,7 +34,7 @@ func newCatalogue(nodes []*corev1.Node) catalogue {
 }
 
 func differences(a, b map[string]string) []topology.Key {
-	return slices.DeleteFunc(slices.Clone(distinguishing), func(key topology.Key) bool {
+	return lists.Without(distinguishing, func(key topology.Key) bool {
 		inA, _ := key.Value(a)
 		inB, _ := key.Value(b)
 		return inA == inB
@@ -52,12 +53,12 @@ func (c catalogue) mixed() []string {
 
 // Offers implements snapshot.Catalogue. Only the cloud knows what a group without nodes
 // launches, so it is assumed to be what the pod asks for, until cluster-autoscaler says otherwise.
-func (c catalogue) Offers(wish snapshot.Wish) []snapshot.Offer {
+func (c catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
 	if len(c) > 0 {
 		return c
 	}
-	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelInstanceTypeStable: snapshot.Unknown + strconv.Itoa(wish.Serial) + ".type"}
-	for key, named := range wish.Labels {
+	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelInstanceTypeStable: snapshot.Unknown + strconv.Itoa(request.Serial) + ".type"}
+	for key, named := range request.Labels {
 		if len(named) > 0 {
 			labels[key] = named[0]
 		} else if labels[key] == "" {
@@ -65,7 +66,7 @@ func (c catalogue) Offers(wish snapshot.Wish) []snapshot.Offer {
 		}
 	}
 	offer := snapshot.Offer{Labels: labels, Certainty: snapshot.Assumed}
-	offer.Capacity, offer.Allocatable = instancetype.Assume(wish.Requests, instancetype.MostCPUs, instancetype.MostMemory)
+	offer.Capacity, offer.Allocatable = instancetype.Assume(request.Requests, instancetype.MostCPUs, instancetype.MostMemory)
 	return []snapshot.Offer{offer}
 }
 

@@ -92,7 +92,7 @@ type clones struct {
 }
 
 // Offers implements snapshot.Catalogue.
-func (c clones) Offers(wish snapshot.Wish) []snapshot.Offer {
+func (c clones) Offers(request snapshot.NodeRequest) []snapshot.Offer {
 	template := c.view.Templates[c.source]
 	var offers []snapshot.Offer
 	for _, t := range c.view.InstanceTypes {
@@ -103,25 +103,25 @@ func (c clones) Offers(wish snapshot.Wish) []snapshot.Offer {
 			pool := cloud.Pool{Source: c.source, InstanceType: t.Name, Zone: offering.Zone}
 			cloned := slices.ContainsFunc(c.view.Groups, func(g cloud.Group) bool { return g.Pool == pool })
 			if c.only != nil && *c.only == pool || c.only == nil && !cloned && slices.Contains(template.Zones, offering.Zone) {
-				offers = append(offers, offer(template, t, offering, wish))
+				offers = append(offers, offer(template, t, offering, request))
 			}
 		}
 	}
 	return offers
 }
 
-func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offering, wish snapshot.Wish) snapshot.Offer {
+func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offering, request snapshot.NodeRequest) snapshot.Offer {
 	labels := map[string]string{corev1.LabelOSStable: "linux"}
 	maps.Copy(labels, template.Labels)
 	labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelTopologyZone], labels[corev1.LabelArchStable] = t.Name, offering.Zone, t.Architecture
-	for key := range wish.Labels {
+	for key := range request.Labels {
 		if topology.IsZoneAlias(key) {
 			labels[key] = offering.Zone
 		}
 	}
 	capacity := snapshot.ResourcesOf(t.Capacity)
 	shape := instancetype.Shape{CPUs: capacity.CPU / 1000, Memory: capacity.Memory}
-	allocatable := capacity.Minus(shape.Capacity()).Plus(shape.Allocatable(wish.Requests))
+	allocatable := capacity.Minus(shape.Capacity()).Plus(shape.Allocatable(request.Requests))
 	allocatable.Pods = shape.Capacity().Pods
 	for _, pods := range []int64{t.Pods, template.Pods} {
 		if pods > 0 {

@@ -31,10 +31,14 @@ func Describe(objects *snapshot.Objects, configMap *corev1.ConfigMap) snapshot.C
 	}
 	status := parseStatus(configMap.Data["status"])
 	updated := parseTime(configMap.Annotations[annotationLastUpdated])
+	stale := !updated.IsZero() && objects.Now.Sub(updated) > staleAfter
+	if !updated.IsZero() && !stale {
+		capacity.ExpireBy(updated.Add(staleAfter))
+	}
 	members := assign(snapshot.Sorted(objects.Nodes), status.NodeGroups)
 	for _, g := range status.NodeGroups {
 		pool := describe(g, members[g.Name])
-		if !updated.IsZero() && objects.Now.Sub(updated) > staleAfter {
+		if stale {
 			pool.Unavailable = "cluster-autoscaler has not written its status since " + updated.UTC().Format(time.RFC3339)
 		} else if status.ClusterWide.Health.Status == "Unhealthy" {
 			pool.Unavailable = "cluster-autoscaler has halted because too many nodes are not Ready"

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -68,7 +69,7 @@ func OpenBudget(companion *karpv1.NodePool, reason karpv1.DisruptionReason, now 
 	lapse := now.UTC().Truncate(turnTime).Add(2 * turnTime).Format("4 15 2 1 *")
 	setGates(companion,
 		karpv1.Budget{Nodes: "1"},
-		karpv1.Budget{Nodes: "0", Reasons: slices.DeleteFunc(slices.Clone(gated), func(other karpv1.DisruptionReason) bool { return other == reason })},
+		karpv1.Budget{Nodes: "0", Reasons: lists.Without(gated, func(other karpv1.DisruptionReason) bool { return other == reason })},
 		karpv1.Budget{Nodes: "0", Reasons: []karpv1.DisruptionReason{reason}, Schedule: &lapse, Duration: &metav1.Duration{Duration: lapsedTime}})
 }
 

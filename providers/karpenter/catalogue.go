@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -34,37 +35,37 @@ func newCatalogue(pool *karpv1.NodePool, known *knowledge) *catalogue {
 }
 
 // Offers implements snapshot.Catalogue.
-func (c *catalogue) Offers(wish snapshot.Wish) []snapshot.Offer {
-	keys := c.requirements.Keys().Insert(slices.Collect(maps.Keys(wish.Labels))...).
+func (c *catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
+	keys := c.requirements.Keys().Insert(slices.Collect(maps.Keys(request.Labels))...).
 		Insert(corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey)
-	wish.Labels = normalized(wish.Labels)
-	names, open := c.types(wish.Labels[corev1.LabelInstanceTypeStable])
+	request.Labels = normalized(request.Labels)
+	names, open := c.types(request.Labels[corev1.LabelInstanceTypeStable])
 	if open {
-		names = append(names, snapshot.Unknown+"type-"+strconv.Itoa(wish.Serial))
+		names = append(names, snapshot.Unknown+"type-"+strconv.Itoa(request.Serial))
 	}
 	var offers []snapshot.Offer
 	for _, name := range names {
 		s := c.known.shapeOf(name)
 		if snapshot.IsUnknown(name) {
-			s.labels[corev1.LabelInstanceTypeStable] = c.unknownName(wish.Serial)
+			s.labels[corev1.LabelInstanceTypeStable] = c.unknownName(request.Serial)
 		}
 		if !c.allows(s) {
 			continue
 		}
-		for _, labels := range c.variants(s, sets.List(keys), wish) {
-			offers = append(offers, c.offer(s, labels, wish))
+		for _, labels := range c.variants(s, sets.List(keys), request) {
+			offers = append(offers, c.offer(s, labels, request))
 		}
 	}
 	return offers
 }
 
-func (c *catalogue) offer(s shape, labels map[string]string, wish snapshot.Wish) snapshot.Offer {
+func (c *catalogue) offer(s shape, labels map[string]string, request snapshot.NodeRequest) snapshot.Offer {
 	offer := snapshot.Offer{Labels: labels, Capacity: s.capacity, Allocatable: s.allocatable, Certainty: s.certainty}
 	switch s.certainty {
 	case snapshot.Estimated:
-		offer.Capacity, offer.Allocatable = s.estimate.Capacity(), s.estimate.Allocatable(wish.Requests)
+		offer.Capacity, offer.Allocatable = s.estimate.Capacity(), s.estimate.Allocatable(request.Requests)
 	case snapshot.Assumed:
-		offer.Capacity, offer.Allocatable = c.assume(labels[corev1.LabelInstanceTypeStable], wish.Requests)
+		offer.Capacity, offer.Allocatable = c.assume(labels[corev1.LabelInstanceTypeStable], request.Requests)
 	case snapshot.Seen:
 	}
 	if snapshot.IsUnknown(labels[corev1.LabelTopologyZone]) && c.known.zones.Len() > 0 {
@@ -87,7 +88,7 @@ func (c *catalogue) Domains(key string) (values []string, more bool) {
 	case karpv1.CapacityTypeLabelKey:
 		values = []string{karpv1.CapacityTypeOnDemand, karpv1.CapacityTypeSpot}
 	}
-	return slices.DeleteFunc(values, func(value string) bool { return !c.requirements.Get(canonical(key)).Has(value) }), more
+	return lists.Filter(values, func(value string) bool { return c.requirements.Get(canonical(key)).Has(value) }), more
 }
 
 // listed gives a requirement's values, if it names all of them.

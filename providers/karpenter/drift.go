@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // PredictDrift gives an error if Karpenter would replace a node because a pool changed so. It makes Karpenter's own two checks.
@@ -47,7 +49,7 @@ func holds(claim *karpv1.NodeClaim, conditionType string) *status.Condition {
 
 // ClaimsOf lists a pool's NodeClaims.
 func ClaimsOf(pool *karpv1.NodePool, claims []*karpv1.NodeClaim) []*karpv1.NodeClaim {
-	return slices.DeleteFunc(slices.Clone(claims), func(claim *karpv1.NodeClaim) bool { return claim.Labels[karpv1.NodePoolLabelKey] != pool.Name })
+	return lists.Filter(claims, func(claim *karpv1.NodeClaim) bool { return claim.Labels[karpv1.NodePoolLabelKey] == pool.Name })
 }
 
 // retiring names the nodes that Karpenter wants to replace.

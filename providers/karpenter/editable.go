@@ -10,6 +10,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/ownership"
 	"github.com/elbowroom/elbowroom/internal/policy"
@@ -78,7 +79,7 @@ func NoteRevert(pool *karpv1.NodePool, now time.Time) {
 	if handsOff(pool) {
 		return
 	}
-	setAddedTypes(pool, slices.DeleteFunc(AddedTypes(pool), func(name string) bool { return !Has(pool, []string{name}, nil) }))
+	setAddedTypes(pool, lists.Filter(AddedTypes(pool), func(name string) bool { return Has(pool, []string{name}, nil) }))
 	if limitsAreBack(pool) {
 		RestoreLimits(pool)
 	}

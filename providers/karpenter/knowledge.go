@@ -38,7 +38,7 @@ type shape struct {
 	certainty             snapshot.Certainty
 }
 
-func survey(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*karpv1.NodeClaim) *knowledge {
+func survey(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*karpv1.NodeClaim, capacity *snapshot.Capacity) *knowledge {
 	k := &knowledge{zones: sets.New[string](), shapes: map[string]shape{}, keys: map[string]sets.Set[string]{}, failures: map[string]string{}}
 	for _, node := range snapshot.Sorted(objects.Nodes) {
 		if node.Labels[karpv1.NodePoolLabelKey] != "" {
@@ -67,6 +67,7 @@ func survey(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*karpv
 			// The claim is deleted at once. Its name is its pool's and a suffix.
 			name := event.InvolvedObject.Name
 			k.failures[name[:max(0, strings.LastIndex(name, "-"))]] = event.Message
+			capacity.ExpireBy(snapshot.EventTime(event).Add(failureMemory))
 		}
 	}
 	return k

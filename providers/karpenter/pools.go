@@ -23,7 +23,7 @@ func Describe(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*kar
 		return capacity
 	}
 	pools, claims = snapshot.Sorted(pools), snapshot.Sorted(claims)
-	known := survey(objects, pools, claims)
+	known := survey(objects, pools, claims, &capacity)
 	joined := map[string]bool{}
 	members := map[string][]string{}
 	for _, node := range objects.Nodes {

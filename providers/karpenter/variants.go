@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -16,13 +17,13 @@ import (
 const mostVariants = 256
 
 // variants gives a node's labels for each combination of the values that matter.
-func (c *catalogue) variants(s shape, keys []string, wish snapshot.Wish) []map[string]string {
+func (c *catalogue) variants(s shape, keys []string, request snapshot.NodeRequest) []map[string]string {
 	variants := []map[string]string{maps.Clone(s.labels)}
 	for _, key := range keys {
 		if _, fixed := s.labels[key]; fixed || topology.IsZoneAlias(key) || karpv1.NormalizedLabels[key] != "" {
 			continue
 		}
-		named, matters := wish.Labels[key]
+		named, matters := request.Labels[key]
 		values := c.values(s, key, named)
 		if len(values) > 1 && (!matters || len(variants)*len(values) > mostVariants) {
 			values = values[:1]
@@ -83,5 +84,5 @@ func (c *catalogue) values(s shape, key string, named []string) []string {
 	default:
 		values = sets.List(sets.New(named...).Union(c.known.keys[key]).Insert(snapshot.Unknown + "value"))
 	}
-	return slices.DeleteFunc(slices.Compact(values), func(value string) bool { return !requirement.Has(value) })
+	return lists.Filter(slices.Compact(values), requirement.Has)
 }

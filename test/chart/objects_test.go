@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/elbowroom/elbowroom/controllers/admission"
 	"github.com/elbowroom/elbowroom/internal/install"
 	"github.com/elbowroom/elbowroom/test/chart"
 )
@@ -62,7 +61,7 @@ func TestTheChartInstallsWhatALocalRunDoes(t *testing.T) {
 		}}
 	}
 	equal(t, "the webhooks", get[admissionregistrationv1.MutatingWebhookConfiguration](t, objects, webhookKind, chart.Release).Webhooks,
-		[]admissionregistrationv1.MutatingWebhook{install.PodWebhook(at(admission.Path)), install.AnnotationWebhook(at(admission.WarnPath))})
+		[]admissionregistrationv1.MutatingWebhook{install.PodWebhook(at(install.PodPath)), install.AnnotationWebhook(at(install.AnnotationPath))})
 }
 
 func TestTheCRDHasItsSwitches(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/providers/karpenter"
 	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
@@ -32,7 +32,7 @@ func TestARetiredCompanionLaunchesNothingAndHandsItsPodsBack(t *testing.T) {
 	w.stands("web", instanceType, 1, 1)
 	w.controller.Kill()
 
-	writer, companion := apply.New(w.Client), karpenter.CompanionName("default")
+	writer, companion := karpenter.PoolWriter{Client: w.Client, Clock: clock.RealClock{}}, karpenter.CompanionName("default")
 	for _, pod := range w.podsOf("web") {
 		w.kubectl("annotate", "pod", pod.Name, karpv1.DoNotDisruptAnnotationKey+"-")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/cleanup"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/providers/karpenter"
 	"github.com/elbowroom/elbowroom/test/chart"
@@ -146,8 +147,8 @@ func (m *midMove) hasLeft(helmSaid string) {
 	m.ends("web", v1alpha1.PhaseCancelled)
 	m.expectList("the types of batch", m.typesOf("batch"), []string{"m5.large", "c5.large"})
 	m.expectList("the pools", strings.Fields(m.kubectl("get", "nodepools", "-o", "jsonpath={.items[*].metadata.name}")), []string{companion, "batch", "idle", "shop"})
-	m.says("the note on batch", m.nodePool("batch").Annotations[apply.LeftBehind], "c5.large")
-	m.says("the note on the companion", m.nodePool(companion).Annotations[apply.LeftBehind], "--hand-back")
+	m.says("the note on batch", m.nodePool("batch").Annotations[cleanup.LeftBehind], "c5.large")
+	m.says("the note on the companion", m.nodePool(companion).Annotations[cleanup.LeftBehind], "--hand-back")
 
 	// Only another node of the companion could take this pod.
 	m.create(deployment("more", 1, fixture.AntiAffinity(fixture.Term("shop", hostname)), fixture.NodeSelector("team", "shop"), fixture.NodeSelector(instanceType, "c5.large")))

@@ -20,14 +20,13 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/install"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
 
 const (
-	// Webhook is the name of the pod webhook in its registration.
-	Webhook = "pods.elbowroom.dev"
 	// Condition is the name of the match condition. The chart leaves it out, so that no upgrade or self-heal resets it.
 	Condition = "concerned"
 
@@ -175,7 +174,7 @@ func (k *Keeper) publish(ctx context.Context, asked sets.Set[string], leads bool
 	before := registration.DeepCopy()
 	condition := conditionIn(&registration)
 	if condition == nil {
-		return fmt.Errorf("the registration %s has no webhook %s", k.name, Webhook)
+		return fmt.Errorf("the registration %s has no webhook %s", k.name, install.PodWebhookName)
 	}
 	listed := listOf(condition.Expression)
 	wanted := condition.Expression
@@ -215,7 +214,7 @@ func (k *Keeper) revise(listed sets.Set[string], now time.Time) sets.Set[string]
 // conditionIn finds the condition, and adds an empty one where it is missing. It is nil if the webhook is.
 func conditionIn(registration *admissionregistrationv1.MutatingWebhookConfiguration) *admissionregistrationv1.MatchCondition {
 	for i := range registration.Webhooks {
-		if webhook := &registration.Webhooks[i]; webhook.Name == Webhook {
+		if webhook := &registration.Webhooks[i]; webhook.Name == install.PodWebhookName {
 			at := slices.IndexFunc(webhook.MatchConditions, func(c admissionregistrationv1.MatchCondition) bool { return c.Name == Condition })
 			if at < 0 {
 				at = len(webhook.MatchConditions)

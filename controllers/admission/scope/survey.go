@@ -43,7 +43,7 @@ func surveyOf(last *survey, c *diagnose.Cluster, changed []*snapshot.Workload, a
 		var usual, changes bool
 		switch {
 		case w.DaemonSet != nil:
-			usual, changes = c.Policy.GrantsIn(w.Namespace), c.Policy.Withheld(w, c.Wishes(w), false) == ""
+			usual, changes = c.Policy.GrantsIn(w.Namespace), c.Policy.DeniedBy(w, c.PolicyOf(w), false) == ""
 		case w.Deployment != nil || w.StatefulSet != nil:
 			usual, changes = s.wide.HasAny(everything, w.Namespace), adjusted(w) || GivesLanes(c.Policy, c.Snapshot.Namespace(w.Namespace), w)
 		}
@@ -61,8 +61,8 @@ func GivesLanes(p policy.Policy, namespace *corev1.Namespace, w *snapshot.Worklo
 	if w == nil {
 		w = &snapshot.Workload{Reference: v1alpha1.Reference{Kind: snapshot.KindDeployment, Namespace: namespace.Name}}
 	}
-	wishes := p.WishesOf(w, namespace)
-	return wishes.Diverse() && p.Withheld(w, wishes, false) == ""
+	asked := p.ForWorkload(w, namespace)
+	return asked.Diverse() && p.DeniedBy(w, asked, false) == ""
 }
 
 // repaired lists the workloads that Remediations are about, or name in a step.

@@ -1,0 +1,271 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/collect/trim"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+)
+
+// discoveryInterval is how often to look whether Karpenter has been installed, or the cluster upgraded.
+const discoveryInterval = 15 * time.Second
+
+// Informers is the View of a real cluster.
+type Informers struct {
+	client.Reader
+	client.FieldIndexer
+	// Cloud, if set before the start, gives what is known of the cloud. Poke must be called when that changes.
+	Cloud func() *cloud.View
+
+	manager    manager.Manager
+	discovery  discovery.ServerVersionInterface
+	changed    chan struct{}
+	synced     chan struct{}
+	generation atomic.Uint64
+
+	mu      sync.RWMutex
+	version string
+	// readers each add one informer's objects to an inventory.
+	readers []func(*collect.Inventory)
+}
+
+// Poke notes a change.
+func (v *Informers) Poke() {
+	v.generation.Add(1)
+	select {
+	case v.changed <- struct{}{}:
+	default:
+	}
+}
+
+// CacheOptions are what the manager's cache needs for Informers: trimmed objects, and no ConfigMap but one.
+func CacheOptions() cache.Options {
+	return cache.Options{
+		DefaultTransform: trimmed,
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", trim.AutoscalerStatusName)},
+		},
+	}
+}
+
+func trimmed(object any) (any, error) {
+	if typed, ok := object.(runtime.Object); ok {
+		collect.Trim(typed)
+	}
+	return object, nil
+}
+
+// NewInformers adds them to a manager. They run on every replica, since each serves the webhook.
+func NewInformers(mgr manager.Manager) (*Informers, error) {
+	versions, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	v := &Informers{Reader: mgr.GetCache(), FieldIndexer: mgr.GetFieldIndexer(), manager: mgr, discovery: versions, changed: make(chan struct{}, 1), synced: make(chan struct{})}
+	return v, mgr.Add(v)
+}
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (*Informers) NeedLeaderElection() bool { return false }
+
+// Start implements manager.Runnable.
+func (v *Informers) Start(ctx context.Context) error {
+	if err := v.watchBuiltIns(ctx); err != nil {
+		return ignoreShutdown(ctx, err)
+	}
+	hasKarpenter, err := v.discover(ctx, false)
+	if err != nil {
+		return ignoreShutdown(ctx, err)
+	}
+	close(v.synced)
+	for ticker := time.NewTicker(discoveryInterval); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			if hasKarpenter, err = v.discover(ctx, hasKarpenter); err != nil {
+				log.FromContext(ctx).Error(err, "looking for Karpenter")
+			}
+		}
+	}
+}
+
+func ignoreShutdown(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // being told to stop is no failure
+	}
+	return err
+}
+
+func (v *Informers) watchBuiltIns(ctx context.Context) error {
+	type inventory = collect.Inventory
+	shared := v.manager.GetCache()
+	sources := []source{
+		from(shared, &corev1.Namespace{}, func(i *inventory) *[]*corev1.Namespace { return &i.Namespaces }),
+		from(shared, &corev1.Node{}, func(i *inventory) *[]*corev1.Node { return &i.Nodes }),
+		from(shared, &corev1.Pod{}, func(i *inventory) *[]*corev1.Pod { return &i.Pods }),
+		from(shared, &appsv1.Deployment{}, func(i *inventory) *[]*appsv1.Deployment { return &i.Deployments }),
+		from(shared, &appsv1.ReplicaSet{}, func(i *inventory) *[]*appsv1.ReplicaSet { return &i.ReplicaSets }),
+		from(shared, &appsv1.StatefulSet{}, func(i *inventory) *[]*appsv1.StatefulSet { return &i.StatefulSets }),
+		from(shared, &appsv1.DaemonSet{}, func(i *inventory) *[]*appsv1.DaemonSet { return &i.DaemonSets }),
+		from(shared, &batchv1.Job{}, func(i *inventory) *[]*batchv1.Job { return &i.Jobs }),
+		from(shared, &corev1.ReplicationController{}, func(i *inventory) *[]*corev1.ReplicationController { return &i.ReplicationControllers }),
+		from(shared, &policyv1.PodDisruptionBudget{}, func(i *inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
+		from(shared, &corev1.LimitRange{}, func(i *inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
+		from(shared, &corev1.ResourceQuota{}, func(i *inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
+		from(shared, &corev1.PersistentVolumeClaim{}, func(i *inventory) *[]*corev1.PersistentVolumeClaim { return &i.Claims }),
+		from(shared, &corev1.PersistentVolume{}, func(i *inventory) *[]*corev1.PersistentVolume { return &i.Volumes }),
+		from(shared, &storagev1.StorageClass{}, func(i *inventory) *[]*storagev1.StorageClass { return &i.StorageClasses }),
+		from(shared, &schedulingv1.PriorityClass{}, func(i *inventory) *[]*schedulingv1.PriorityClass { return &i.PriorityClasses }),
+		{shared, &corev1.ConfigMap{}, addStatus},
+	}
+	// HistoryOf all events, only the autoscalers' are read. A field selector takes one value, so each has a cache of its own.
+	for _, autoscaler := range trim.EventSources {
+		events, err := cache.New(v.manager.GetConfig(), cache.Options{
+			Scheme: v.manager.GetScheme(), Mapper: v.manager.GetRESTMapper(), HTTPClient: v.manager.GetHTTPClient(),
+			DefaultTransform: trimmed, DefaultFieldSelector: fields.OneTermEqualSelector("source", autoscaler),
+		})
+		if err != nil {
+			return err
+		}
+		go func() { _ = events.Start(ctx) }() // it fails only if started twice
+		sources = append(sources, from(events, &corev1.Event{}, func(i *inventory) *[]*corev1.Event { return &i.Events }))
+	}
+	return v.watch(ctx, sources...)
+}
+
+// discover notes the cluster's version, and starts to watch Karpenter's kinds once they exist.
+func (v *Informers) discover(ctx context.Context, hasKarpenter bool) (bool, error) {
+	version, err := v.discovery.ServerVersion()
+	if err != nil {
+		return hasKarpenter, fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	v.mu.Lock()
+	if v.version != version.GitVersion {
+		v.version = version.GitVersion
+		v.Poke()
+	}
+	v.mu.Unlock()
+	if hasKarpenter {
+		return true, nil
+	}
+	shared := v.manager.GetCache()
+	err = v.watch(ctx,
+		from(shared, &karpv1.NodePool{}, func(i *collect.Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
+		from(shared, &karpv1.NodeClaim{}, func(i *collect.Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }))
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Changed receives when something has changed since it last did. It has one reader.
+func (v *Informers) Changed() <-chan struct{} { return v.changed }
+
+// Synced implements View.
+func (v *Informers) Synced() <-chan struct{} { return v.synced }
+
+// Generation implements View.
+func (v *Informers) Generation() uint64 { return v.generation.Load() }
+
+// Inventory implements View.
+func (v *Informers) Inventory() *collect.Inventory {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	inventory := &collect.Inventory{Objects: snapshot.Objects{Version: v.version}}
+	for _, read := range v.readers {
+		read(inventory)
+	}
+	if v.Cloud != nil {
+		inventory.Cloud = v.Cloud()
+	}
+	return inventory
+}
+
+// WatchPods implements View.
+func (v *Informers) WatchPods(ctx context.Context, updated func(old, pod *corev1.Pod)) error {
+	informer, err := v.manager.GetCache().GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(false))
+	if err == nil {
+		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, pod any) { updated(old.(*corev1.Pod), pod.(*corev1.Pod)) }})
+	}
+	return err
+}
+
+// source is one kind of object, and where in an inventory it goes.
+type source struct {
+	cache  cache.Cache
+	object client.Object
+	add    func(*collect.Inventory, []any)
+}
+
+func from[T client.Object](c cache.Cache, object T, field func(*collect.Inventory) *[]T) source {
+	return source{c, object, func(inventory *collect.Inventory, items []any) {
+		*field(inventory) = append(*field(inventory), itemsOf[T](items)...)
+	}}
+}
+
+func itemsOf[T client.Object](items []any) []T {
+	return lists.Map(items, func(item any) T { return item.(T) })
+}
+
+func addStatus(inventory *collect.Inventory, items []any) {
+	for _, status := range snapshot.Sorted(itemsOf[*corev1.ConfigMap](items)) {
+		inventory.AddStatus(status)
+	}
+}
+
+// watch adds all the sources or none, once they have synced.
+func (v *Informers) watch(ctx context.Context, sources ...source) error {
+	var readers []func(*collect.Inventory)
+	var synced []toolscache.InformerSynced
+	for _, s := range sources {
+		informer, err := s.cache.GetInformer(ctx, s.object, cache.BlockUntilSynced(false))
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", s.object, err)
+		}
+		// Listing through the client would copy every object for every snapshot.
+		stored, ok := informer.(toolscache.SharedInformer)
+		if !ok {
+			return fmt.Errorf("watching %T: the informer has no store", s.object)
+		}
+		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { v.Poke() }, UpdateFunc: func(any, any) { v.Poke() }, DeleteFunc: func(any) { v.Poke() },
+		}); err != nil {
+			return err
+		}
+		synced = append(synced, informer.HasSynced)
+		readers = append(readers, func(inventory *collect.Inventory) { s.add(inventory, stored.GetStore().List()) })
+	}
+	if !toolscache.WaitForCacheSync(ctx.Done(), synced...) {
+		return ctx.Err()
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.readers = append(v.readers, readers...)
+	v.Poke()
+	return nil
+}
