@@ -1,12 +1,14 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
@@ -54,6 +56,11 @@ func (r *run) confirm(ctx context.Context, steps []*LiveStep) (Wait, error) {
 	subject, replaced := c.Snapshot.Workload(r.subject()), first.target.Detached()
 	if !seen || subject == nil {
 		return cacheLag, nil
+	}
+	for _, d := range departures {
+		if d.Holder != nil && marks.ReservedBy(d.Holder.Node.Node) != "" {
+			return nodeIsHeld(d.Holder.Node.Name), nil
+		}
 	}
 	// A move is finished whatever has happened, as it costs no replica. An eviction is not.
 	if !replaced {
@@ -105,11 +112,7 @@ func departuresIn(cluster *snapshot.Snapshot, steps []*LiveStep) ([]plan.Departu
 		if d.Pod = cluster.Pod(s.Target); d.Pod == nil || d.Pod.Node == nil || d.Pod.Detached() != s.target.Detached() {
 			return nil, false
 		}
-		holder := s.Replacement
-		if first := s.round[0]; first.Action == v1alpha1.ActionReserveCapacity {
-			holder = first.Replacement
-		}
-		if holder != nil {
+		if holder := cmp.Or(s.reservation(), s.Replacement); holder != nil {
 			if d.Holder = cluster.Pod(*holder); d.Holder == nil || d.Holder.Node == nil {
 				return nil, false
 			}

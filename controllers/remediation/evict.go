@@ -40,7 +40,7 @@ func (r stopFirst) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
 	if s.Replacement == nil || s.Replacement.UID != successor.UID {
 		s.Replacement, s.ReadyAt = new(successor.Ref()), nil
 	}
-	if err := r.Pods().DeletePlaceholder(ctx, *s.round[0].Replacement); err != nil {
+	if err := r.Pods().DeletePlaceholder(ctx, *s.reservation()); err != nil {
 		return Wait{}, err
 	}
 	if successor.Unscheduled() {

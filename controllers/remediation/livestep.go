@@ -37,6 +37,14 @@ func (s *LiveStep) enter(next v1alpha1.StepState) { enter(s.StepStatus, next, s.
 // earlier lists the steps that come before this one in its round.
 func (s *LiveStep) earlier() []*LiveStep { return s.round[:slices.Index(s.round, s)] }
 
+// reservation gives the placeholder that an earlier step has created for this one's successor, or nil.
+func (s *LiveStep) reservation() *v1alpha1.Reference {
+	if first := s.round[0]; first != s && first.Action == v1alpha1.ActionReserveCapacity {
+		return first.Replacement
+	}
+	return nil
+}
+
 // evicted reports whether the step is past its eviction. A step that makes none never is.
 func (s *LiveStep) evicted() bool {
 	_, evicts := s.executor.(evictor)

@@ -24,6 +24,8 @@ type claim struct {
 	step *LiveStep
 	// pod is nil until it has been created.
 	pod *corev1.Pod
+	// placeheld is set where a placeholder keeps the room. The node is then only held, so that no other repair taints it.
+	placeheld bool
 }
 
 // keepRoom taints the nodes whose room the round keeps for a pod that is not bound yet, and frees all others.
@@ -58,9 +60,9 @@ func (r *run) keepRoom(ctx context.Context, steps []*LiveStep) (Wait, error) {
 				return Wait{}, err
 			}
 		}
-		reserve := c.harmless(cluster, node)
+		reserve := !c.placeheld && c.harmless(cluster, node)
 		if err := r.Pods().HoldNode(ctx, name, r.id, reserve); errors.Is(err, apply.ErrChanged) {
-			return Wait{What: "another repair to finish with node " + name, Blameless: true}, nil
+			return nodeIsHeld(name), nil
 		} else if err != nil {
 			return Wait{}, err
 		}
@@ -90,6 +92,15 @@ func (r *run) claims(ctx context.Context, steps []*LiveStep) (map[string]claim, 
 	claims := map[string]claim{}
 	for _, s := range steps {
 		node := s.ReservedNode
+		if reservation := s.reservation(); node == "" && reservation != nil && s.State == v1alpha1.StepEvicting {
+			placeholder, err := r.readPod(ctx, *reservation)
+			if err != nil {
+				return nil, err
+			}
+			if placeholder != nil {
+				claims[placeholder.Spec.NodeName] = claim{step: s, placeheld: true}
+			}
+		}
 		if node != "" && s.Reason != v1alpha1.ReasonRolloutDeadlock {
 			if successors := s.successors(); len(successors) == 0 || s.targetRuns() && !s.target.Detached() {
 				claims[node] = claim{step: s}

@@ -109,9 +109,6 @@ func (h History) Backoff(subject v1alpha1.Reference, incarnation string, now tim
 		return "", false
 	}
 	last := past[0].Status
-	if last.Phase != v1alpha1.PhaseSucceeded && now.Sub(last.FinishedAt.Time) < cooldown {
-		return "its last repair has only just ended", false
-	}
 	past = past.Where(func(r *v1alpha1.Remediation) bool { return r.Status.Revision == incarnation })
 	if wasted := past.Where(evictedInVain); len(wasted) >= mostUndoings && subject.Kind != snapshot.KindDaemonSet {
 		return fmt.Sprintf("two evictions did not repair it, so it is left as it is; delete its Remediations to have it tried again; the last: %s",
@@ -131,6 +128,9 @@ func (h History) Backoff(subject v1alpha1.Reference, incarnation string, now tim
 	if leading(succeeded, func(s v1alpha1.RemediationStatus) bool { return s.EvictedBy != "" }) >= mostUndoings {
 		return fmt.Sprintf("its repair was undone twice, last by %s, so it is left as it is; delete its Remediations to have it tried again",
 			succeeded[0].Status.EvictedBy), true
+	}
+	if last.Phase != v1alpha1.PhaseSucceeded && now.Sub(last.FinishedAt.Time) < cooldown {
+		return "its last repair has only just ended", false
 	}
 	return "", false
 }
