@@ -61,12 +61,13 @@ test-unit: ## Run only the tests that need no cluster
 conformance: lab ## Test with Argo CD and the last release, which it installs; needs Linux and micromamba
 	test/conformance/run "$(CACHE)/elbowroom/conformance"
 
-soak: lab ## Inflict faults for 30 minutes, and hold the controller to its promises; takes SEED
+soak: lab ## Hold the controller to its promises: 100,000 simulated repairs, and 30 minutes of faults on the lab; takes SEED
+	ELBOWROOM_SIM_REPAIRS=100000 ELBOWROOM_SIM_MUTANTS=1 ELBOWROOM_SIM_SEED=$(SEED) go test -count 1 -v -timeout 90m ./test/sim
 	ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e
 
 # By default Go spends a minute on shrinking each new input, which leaves no time to try any.
 fuzz: ## Fuzz each parser and the webhook; takes FUZZTIME
-	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' internal | sed 's/:func / /' | while read -r file name; do \
+	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' controllers internal providers | sed 's/:func / /' | while read -r file name; do \
 		echo "$$name"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x; done
 
 bench: lab ## Measure time and memory on large clusters, beside descheduler

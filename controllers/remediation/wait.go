@@ -18,7 +18,9 @@ type Wait struct {
 
 var cacheLag = Wait{What: "the controller's cache to catch up", Requeue: true}
 
-func nodeIsHeld(name string) Wait { return Wait{What: "another repair to finish with node " + name, Blameless: true} }
+func nodeIsHeld(name string) Wait {
+	return Wait{What: "another repair to finish with node " + name, Blameless: true}
+}
 
 func (w Wait) pending() bool { return w != Wait{} }
 

@@ -36,7 +36,7 @@ var (
 
 func newFakeServer(t *testing.T) *fakeServer {
 	inv := everyKind(t)
-	inv.Gaps = nil
+	inv.Gaps, inv.Services, inv.NetworkPolicies = nil, nil, nil
 	for _, name := range []string{"x", "y"} {
 		pod := inv.Pods[0].DeepCopy()
 		pod.Namespace, pod.Name = "test", name
@@ -135,7 +135,7 @@ func TestFromClusterReadsEveryPage(t *testing.T) {
 	if inv.Now.Before(start) {
 		t.Errorf("Now is %s, not the clock's time", inv.Now)
 	}
-	server.inv.Now, server.inv.Services, server.inv.NetworkPolicies = inv.Now, nil, nil
+	server.inv.Now = inv.Now
 	wantSameInventory(t, inv, server.inv)
 	wantEqual(t, "the progress", progress, []int{1, 2, 3})
 	wantSameInventory(t, mustRead(t, saved(t, inv, YAML)), inv)

@@ -10,11 +10,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
-	"github.com/elbowroom/elbowroom/internal/apply"
 	"github.com/elbowroom/elbowroom/internal/cleanup"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/providers/karpenter"
@@ -111,7 +111,7 @@ func leaving(t *testing.T) *midMove {
 	for _, name := range []string{"batch", "shop", "idle"} {
 		w.must(w.AddNodePool(w.ctx, lab.NodePool{Name: name, InstanceTypes: []string{"m5.large"}, Labels: map[string]string{"team": name}}))
 	}
-	writer, limits := apply.New(w.Client), corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
+	writer, limits := karpenter.PoolWriter{Client: w.Client, Clock: clock.RealClock{}}, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
 	w.must(writer.AddTypes(w.ctx, "batch", []string{"c5.large", "r5.large"}))
 	w.must(writer.AddCompanion(w.ctx, "shop", []string{"c5.large"}, limits))
 	w.must(writer.AddCompanion(w.ctx, "idle", []string{"r5.large"}, limits))

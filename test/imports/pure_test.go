@@ -13,7 +13,7 @@ import (
 )
 
 func purePackages() []string {
-	names := strings.Fields("snapshot fit rules diagnose plan advice analysis predict steer policy topology exposure")
+	names := strings.Fields("snapshot fit scheduling rules diagnose plan advice analysis predict steer policy topology exposure")
 	for i, name := range names {
 		names[i] = module + "internal/" + name
 	}

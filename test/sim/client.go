@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -47,7 +48,9 @@ func (r reader) List(_ context.Context, into client.ObjectList, options ...clien
 			field := asked.FieldSelector.Requirements()[0]
 			matches = matches && slices.Contains(r.indexes[field.Field](object), field.Value)
 		}
-		if matches {
+		if matches && ptr.Deref(asked.UnsafeDisableDeepCopy, false) {
+			items = append(items, object)
+		} else if matches {
 			items = append(items, object.DeepCopyObject())
 		}
 	}

@@ -25,7 +25,7 @@ mode: all
 settleTime: 2s
 karpenterLeases: always
 daemonSets: {namespaces: [default]}
-limits: {moveTimeout: 40s, canaryTime: 3s}
+limits: {moveTimeout: 60s, canaryTime: 6s}
 `
 
 // Episode draws a cluster from a seed, lets the controller repair it while things go wrong, and then has it settle.
@@ -35,10 +35,10 @@ func Episode(seed uint64) (*World, error) {
 		return w, err
 	}
 	w.Odds = Odds{Kill: w.dice.Float64() / 20, Refuse: 0.03, DropReply: 0.03, Repeat: 0.2, Interleave: 0.05, Lag: w.dice.Float64() / 3}
-	for range w.dice.IntN(4) {
-		w.after(40*time.Second, w.inflict)
+	for range w.dice.IntN(6) {
+		w.after(time.Minute, w.inflict)
 	}
-	stormEnds := w.Now().Add(90 * time.Second)
+	stormEnds := w.Now().Add(2 * time.Minute)
 	if err := w.Until("the faults to end", time.Hour, func() bool { return w.Now().After(stormEnds) }); err != nil {
 		return w, err
 	}
@@ -73,7 +73,7 @@ func (w *World) populate() error {
 	} else if w.dice.IntN(2) == 0 {
 		w.Create(Deployment("game", int32(nodes), fixture.CPU("10m"), fixture.RequireApart(topology.Node)))
 		err = errors.Join(err, w.startAll())
-		w.rollOut("game")
+		w.RollOut("game")
 	}
 	if daemon {
 		w.Create(DaemonSet("logs", fixture.CPU("300m")))

@@ -16,7 +16,7 @@ import (
 )
 
 // faultTime is the most that a fault lasts.
-const faultTime = 45 * time.Second
+const faultTime = 2 * time.Minute
 
 // inflict has one thing happen to a pod, to its workload or to its node. It prefers a pod that is under repair.
 func (w *World) inflict() {
@@ -42,7 +42,7 @@ func (w *World) inflict() {
 	}
 	rough := []func(){
 		func() { w.scale(app, 1+w.dice.Int32N(3)) },
-		func() { w.rollOut(app) },
+		func() { w.RollOut(app) },
 		func() { w.Delete(pod) },
 		func() { w.crash(pod) },
 		func() { w.recreate(app) },
@@ -86,7 +86,8 @@ func (w *World) scale(app string, replicas int32) {
 	Update(w, app, func(s *appsv1.StatefulSet) { s.Spec.Replicas, s.Generation = &replicas, s.Generation+1 })
 }
 
-func (w *World) rollOut(app string) {
+// RollOut gives a Deployment another image.
+func (w *World) RollOut(app string) {
 	Update(w, app, func(d *appsv1.Deployment) {
 		d.Generation++
 		d.Spec.Template.Spec.Containers[0].Image = fmt.Sprint("app:", d.Generation)

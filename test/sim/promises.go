@@ -217,7 +217,7 @@ func (w *World) checkRemediation(old, r *v1alpha1.Remediation) {
 func (w *World) Settle() error {
 	isOpen := func(r *v1alpha1.Remediation) bool { return !r.Status.Phase.Finished() }
 	if err := w.Until("the cluster to go quiet", 30*time.Minute, func() bool {
-		return w.quietFor() > longestTimer && len(w.timers) == 0 && !slices.ContainsFunc(all[*v1alpha1.Remediation](w.store), isOpen)
+		return w.quietFor() > quietTime && len(w.timers) == 0 && !slices.ContainsFunc(all[*v1alpha1.Remediation](w.store), isOpen)
 	}); err != nil {
 		return err
 	}

@@ -39,10 +39,10 @@ type replica struct {
 
 	// The next pass comes after its rest, once the cache has changed or it is due.
 	passedAt uint64
-	restEnds int
+	restEnds time.Time
 	passDue  time.Time
-	// queue holds the turn in which each Remediation is next reconciled.
-	queue map[string]int
+	// queue holds when each Remediation is next reconciled.
+	queue map[string]time.Time
 }
 
 // Start runs two replicas of the controller with a configuration.
@@ -59,7 +59,7 @@ func (w *World) Start(configuration string) error {
 }
 
 func (w *World) newReplica() *replica {
-	r := &replica{world: w, elected: make(chan struct{}), queue: map[string]int{}}
+	r := &replica{world: w, elected: make(chan struct{}), queue: map[string]time.Time{}}
 	r.cache = newCache(w, r.wake)
 	cluster := &state.Cluster{Live: connection{replica: r}, View: r.cache, Clock: w.clock, Policy: w.policy, Elected: r.elected}
 	var err error
@@ -77,7 +77,7 @@ func (w *World) elect() {
 		return
 	}
 	close(w.leader.elected)
-	w.leader.passDue = w.Now()
+	w.leader.passDue, w.leader.restEnds = w.Now(), w.Now()
 }
 
 // kill loses all that the replica has in memory. Another takes its place, and its lease runs out.
@@ -98,7 +98,7 @@ func (r *replica) kill() {
 func (r *replica) wake(object client.Object) {
 	for _, remediation := range all[*v1alpha1.Remediation](r.cache.store) {
 		if _, queued := r.queue[remediation.Name]; remediation.UID == object.GetUID() || queued && slices.Contains(marks.On(object), marks.IDOf(remediation.UID)) {
-			r.queue[remediation.Name] = 0
+			r.queue[remediation.Name] = time.Time{}
 		}
 	}
 }
@@ -109,20 +109,23 @@ func (r *replica) step() {
 		return
 	}
 	r.cache.catchUp(w.Odds.Lag)
-	if w.turn >= r.restEnds && (r.passedAt != r.cache.generation || !w.Now().Before(r.passDue)) {
+	if !w.Now().Before(r.restEnds) && (r.passedAt != r.cache.generation || !w.Now().Before(r.passDue)) {
 		w.call++
 		r.passedAt = r.cache.generation
 		_, r.passDue = r.controllers.Loop.Pass(w.ctx)
 		// On a large cluster passes are seconds apart.
-		r.restEnds = w.turn + 1 + w.dice.IntN(2*turnsPerSecond)
+		if r.restEnds = w.within(10 * time.Second); w.leader != r {
+			r.restEnds = w.within(time.Minute)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.queue)) {
-		if w.leader != r || r.queue[name] > w.turn {
+		if w.leader != r || r.queue[name].After(w.Now()) {
 			continue
 		}
 		w.call++
 		result, err := r.controllers.Remediation.Reconcile(w.ctx, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: Namespace, Name: name}})
-		if r.queue[name] = w.turn + int(result.RequeueAfter*turnsPerSecond/time.Second); err == nil && result.RequeueAfter == 0 {
+		// A poll has to wait for the one worker.
+		if r.queue[name] = w.within(3 * time.Second).Add(result.RequeueAfter - time.Second); err == nil && result.RequeueAfter == 0 {
 			delete(r.queue, name)
 		}
 	}

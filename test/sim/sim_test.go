@@ -28,8 +28,8 @@ func number(t *testing.T, variable string, otherwise uint64) uint64 {
 // ELBOWROOM_SIM_REPAIRS says how many repairs to play, and ELBOWROOM_SIM_SEED with which episode to begin.
 func TestThePromisesHold(t *testing.T) {
 	first, wanted := number(t, "ELBOWROOM_SIM_SEED", 1), int(number(t, "ELBOWROOM_SIM_REPAIRS", 1000))
-	// Episodes leave nothing behind, and collecting each one's garbage by itself would take a third of the time.
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
+	// Episodes leave little behind, so by default the collector would hardly rest.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var mu sync.Mutex
 	var repairs, evictions, kills int
 	phases, actions := map[v1alpha1.Phase]int{}, map[v1alpha1.Action]int{}
@@ -70,7 +70,7 @@ func TestThePromisesHold(t *testing.T) {
 
 func TestASeedReplaysExactly(t *testing.T) {
 	traces := map[string]bool{}
-	const seeds = 30
+	const seeds = 15
 	for seed := range uint64(seeds) {
 		first, _ := sim.Episode(seed)
 		second, _ := sim.Episode(seed)

@@ -26,10 +26,8 @@ import (
 const (
 	// Namespace holds all workloads, each of which labels its pods with its name as "app".
 	Namespace = corev1.NamespaceDefault
-	// turnsPerSecond is how often everything may act. The clock moves in whole seconds, as the API's times do.
-	turnsPerSecond = 4
-	// longestTimer bounds how long the cluster goes on by itself after a write.
-	longestTimer = 45 * time.Second
+	// quietTime is how long nothing must happen for a cluster to have settled.
+	quietTime = 35 * time.Second
 )
 
 // Odds are the chances of what goes wrong with each request or turn. The zero Odds are a calm cluster.
@@ -51,7 +49,6 @@ type World struct {
 	ctx    context.Context //nolint:containedctx // it carries only the logger
 	dice   *rand.Rand
 	clock  *clocktesting.FakeClock
-	turn   int
 	timers []timer
 
 	store store
@@ -72,8 +69,8 @@ type World struct {
 }
 
 type timer struct {
-	turn int
-	do   func()
+	at time.Time
+	do func()
 }
 
 // actor is a part of Kubernetes. It acts on the store directly.
@@ -125,17 +122,20 @@ func (w *World) as(name string, do func()) {
 	do()
 }
 
-// after has something happen up to so long from now.
-func (w *World) after(most time.Duration, do func()) {
-	w.timers = append(w.timers, timer{w.turn + 1 + w.dice.IntN(1+int(most*turnsPerSecond/time.Second)), do})
+// within draws a time up to so long from now.
+func (w *World) within(most time.Duration) time.Time {
+	return w.Now().Add(time.Duration(1+w.dice.IntN(int(most/time.Second))) * time.Second)
 }
 
-// Step gives everything one turn.
+// after has something happen up to so long from now.
+func (w *World) after(most time.Duration, do func()) {
+	w.timers = append(w.timers, timer{w.within(most), do})
+}
+
+// Step moves the clock on by a second, the precision of the API's times, and gives everything a turn.
 func (w *World) Step() {
-	if w.turn++; w.turn%turnsPerSecond == 0 {
-		w.clock.Step(time.Second)
-	}
-	isDue := func(t timer) bool { return t.turn <= w.turn }
+	w.clock.Step(time.Second)
+	isDue := func(t timer) bool { return !t.at.After(w.Now()) }
 	due := lists.Filter(w.timers, isDue)
 	w.timers = slices.DeleteFunc(w.timers, isDue)
 	for _, t := range due {
@@ -151,7 +151,7 @@ func (w *World) Step() {
 }
 
 func (w *World) run(a *actor) {
-	timeMatters := a.timed && w.turn%turnsPerSecond == 0 && w.quietFor() < longestTimer
+	timeMatters := a.timed && w.quietFor() < 10*time.Second
 	if (a.seen < len(w.log) || timeMatters) && !w.chance(w.Odds.Lag) {
 		a.seen = len(w.log)
 		w.as(a.name, a.act)

@@ -30,6 +30,11 @@ func (f *fragment) isEmpty() bool { return len(f.text) == 0 }
 
 func (f *fragment) reset() { f.text, f.numbers = f.text[:0], f.numbers[:0] }
 
+// join gives a fragment with both texts, in the place of the second.
+func (f *fragment) join(next fragment) fragment {
+	return fragment{text: slices.Concat(f.text, next.text), line: next.line, numbers: slices.Concat(f.numbers, next.numbers)}
+}
+
 func (f *fragment) add(line []byte, number int) error {
 	if f.isEmpty() {
 		if isBlank(line) {
@@ -83,6 +88,8 @@ func (f *fragment) explain(err error) error {
 	switch {
 	case strings.Contains(problem, "excessive aliasing"):
 		return at.wrap(errAliases)
+	case strings.Contains(problem, "into []interface"):
+		return at.wrap(errors.New(`"items" must be a sequence`))
 	case bytes.HasPrefix(f.text, []byte("```")):
 		problem += " (remove the Markdown fence around it)"
 	case bytes.Contains(f.text, []byte("{{")) && !bytes.Contains(f.text, []byte("resourceVersion")):
@@ -99,7 +106,7 @@ var errAliases = fmt.Errorf("its YAML aliases expand it beyond the limit of %d t
 // sigs.k8s.io/yaml it bounds the result: the parser counts the nodes that
 // aliases stand for, but not how long their strings are.
 func toJSON(tree any, size int) ([]byte, error) {
-	w := jsonWriter{out: make([]byte, 0, size), limit: min(maxExpansion*size, 2*maxObjectBytes)}
+	w := jsonWriter{out: make([]byte, 0, min(size, bufferBytes)), limit: min(maxExpansion*size, 2*maxObjectBytes)}
 	if w.value(tree); len(w.out) > w.limit {
 		return nil, errAliases
 	}

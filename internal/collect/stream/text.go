@@ -16,28 +16,9 @@ const bufferBytes = 64 << 10
 // newText returns r as UTF-8 without a byte-order mark, and without the
 // container logs that `kubectl cluster-info dump` writes between its lists.
 func newText(r io.Reader) *bufio.Reader {
-	text := bufio.NewReaderSize(&boundedReader{r: r, left: maxInputBytes}, bufferBytes)
-	// A read error is sticky, and comes up again with the next read.
-	head, _ := text.Peek(2)
-	if len(head) == 2 {
-		// Without a mark, UTF-16 shows in the zero half of its first, ASCII, character.
-		switch {
-		case head[0] == 0xff && head[1] == 0xfe, head[0] != 0 && head[1] == 0:
-			text = fromUTF16(text, unicode.LittleEndian)
-		case head[0] == 0xfe && head[1] == 0xff, head[0] == 0 && head[1] != 0:
-			text = fromUTF16(text, unicode.BigEndian)
-		}
-	}
-	if head, _ := text.Peek(len(byteOrderMark)); bytes.Equal(head, byteOrderMark) {
-		_, _ = text.Discard(len(byteOrderMark)) // Cannot fail after Peek.
-	}
+	raw := bufio.NewReaderSize(&boundedReader{r: r, left: maxInputBytes}, bufferBytes)
+	text := bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), bufferBytes)
 	return bufio.NewReaderSize(&logFilter{text: text}, bufferBytes)
-}
-
-var byteOrderMark = []byte("\ufeff")
-
-func fromUTF16(r io.Reader, order unicode.Endianness) *bufio.Reader {
-	return bufio.NewReaderSize(transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), bufferBytes)
 }
 
 // boundedReader ends an endless input, and repeats its first error.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 )
 
 // yamlReader cuts YAML into documents and list items by its lines, because the
@@ -28,9 +29,13 @@ type yamlDocument struct {
 	list    *list
 	inItems bool
 	// indent is the column of the items' dashes.
-	indent  int
-	item    fragment
-	anchors anchors
+	indent int
+	item   fragment
+	// anchors is the list's text up to its items, and then those that seem to set an anchor, of which there are anchored.
+	anchors  fragment
+	anchored int
+	// aliased is set from the first item that uses another's anchor. The rest of the list then goes to the parser in one piece.
+	aliased bool
 }
 
 func readYAML(text *bufio.Reader, line int, docs *documents) error {
@@ -45,7 +50,7 @@ func readYAML(text *bufio.Reader, line int, docs *documents) error {
 		r.line++
 		if err == nil {
 			// Files that were joined keep their marks.
-			err = r.take(bytes.TrimPrefix(buffer, byteOrderMark))
+			err = r.take(bytes.TrimPrefix(buffer, []byte("\ufeff")))
 		}
 		if err != nil {
 			return place{line: r.line}.wrap(err)
@@ -60,7 +65,7 @@ func readLine(text *bufio.Reader, line []byte) ([]byte, error) {
 		line = append(line, piece...)
 		switch {
 		case bytes.IndexByte(piece, 0) >= 0:
-			return nil, errors.New("this is binary data, not YAML or JSON; if it is compressed, unpack it first")
+			return nil, errors.New("this is binary data, not YAML or JSON; if it is compressed, unpack it first, and if it is UTF-16, save it with a byte-order mark")
 		case len(line) > maxObjectBytes:
 			return nil, errTooLarge
 		case errors.Is(err, io.EOF) && len(line) > 0:
@@ -133,7 +138,7 @@ func (r *yamlReader) beginItems() error {
 		return err
 	}
 	doc.inItems, doc.indent = true, -1
-	doc.anchors.head = bytes.Clone(doc.fields.text)
+	doc.anchors = doc.fields.join(fragment{text: []byte("items:\n"), numbers: []int{r.line}})
 	doc.list, err = r.docs.beginList(head)
 	return err
 }
@@ -147,28 +152,48 @@ func (r *yamlReader) takeItemLine(line []byte) (bool, error) {
 	switch {
 	case isDash && (indent == doc.indent || doc.item.isEmpty()):
 		doc.indent = indent
-		if err := doc.endItem(); err != nil {
+		if err := doc.endItem(false); err != nil {
 			return true, err
 		}
 	case indent == 0 && !isBlank(line):
 		doc.inItems = false
-		return false, doc.endItem()
+		return false, doc.endItem(true)
 	}
 	return true, doc.item.add(line, r.line)
 }
 
-func (doc *yamlDocument) endItem() error {
-	if doc.item.isEmpty() {
+// setsAnchor may match too much, which only costs memory.
+var setsAnchor = regexp.MustCompile(`[\s\[{,]&[\w-]+[\s,\]}]`)
+
+func (doc *yamlDocument) endItem(last bool) error {
+	if doc.item.isEmpty() || doc.aliased && !last {
 		return nil
 	}
-	defer doc.item.reset()
-	items, err := doc.anchors.parseItems(&doc.item)
-	if err != nil {
-		return err
+	var list struct{ Items []any }
+	piece, skipped := doc.item, 0
+	var err error
+	if doc.aliased {
+		piece, skipped = doc.anchors.join(doc.item), doc.anchored
+		err = parseYAML(piece.text, &list)
+	} else if err = parseYAML(piece.text, &list.Items); err != nil && strings.Contains(err.Error(), "unknown anchor") {
+		doc.aliased = true
+		return doc.endItem(last)
 	}
-	for _, item := range items {
-		if err := doc.list.item(item, doc.item.line); err != nil {
-			return err
+	if err != nil {
+		return piece.explain(err)
+	}
+	if bytes.IndexByte(piece.text, '&') >= 0 && len(doc.anchors.text) < maxObjectBytes && setsAnchor.Match(piece.text) {
+		doc.anchors.text, doc.anchors.numbers = append(doc.anchors.text, piece.text...), append(doc.anchors.numbers, piece.numbers...)
+		doc.anchored++
+	}
+	defer doc.item.reset()
+	for _, tree := range list.Items[min(skipped, len(list.Items)):] {
+		item, err := toJSON(tree, len(piece.text))
+		if err == nil {
+			err = doc.list.item(item, piece.line)
+		}
+		if err != nil {
+			return place{line: piece.line}.wrap(err)
 		}
 	}
 	return nil
@@ -198,7 +223,7 @@ func (r *yamlReader) endDocument() error {
 		// The last item is likely broken too, but this is the cause.
 		return fmt.Errorf(`%w (no "kind: List" follows the items)`, errCutOff)
 	}
-	if err := doc.endItem(); err != nil {
+	if err := doc.endItem(true); err != nil {
 		return err
 	}
 	fields, err := doc.fieldsJSON()
