@@ -42,7 +42,7 @@ func (r *run) beginRound(ctx context.Context) error {
 	c := r.Snapshot().Diagnose(past.Inform(r.Policy, r.now))
 	w := c.Snapshot.Workload(r.subject())
 	if why := r.refusal(c, w, past); why != "" {
-		if r.status.Phase == "" {
+		if !state.HasBegun(r.remediation) {
 			r.finish(v1alpha1.PhaseRefused, why)
 			return nil
 		}
@@ -122,11 +122,18 @@ func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past state.Hist
 	if setting := r.Policy.DeniedBy(w, c.PolicyOf(w), r.requested()); setting != "" {
 		return "not allowed: to allow it, " + setting
 	}
-	if why, lasting := past.Backoff(w.Reference, w.Incarnation(), r.now); r.status.Phase == "" && lasting {
+	if state.HasBegun(r.remediation) {
+		return ""
+	}
+	if why, lasting := past.Backoff(w.Reference, w.Incarnation(), r.now); lasting {
 		return why
 	}
+	// Two that were opened at once may both have been taken up. The history has the newer first.
+	older := false
 	for _, other := range past.For(r.subject()).Open() {
-		if r.status.Phase == "" && other.UID != r.remediation.UID && other.Status.Phase != "" {
+		if other.UID == r.remediation.UID {
+			older = true
+		} else if state.HasBegun(other) || other.Status.Phase != "" && (older || r.status.Phase == "") {
 			return fmt.Sprintf("Remediation %s is repairing it already", other.Name)
 		}
 	}

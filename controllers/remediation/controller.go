@@ -1,9 +1,10 @@
 // Package remediation carries Remediations out. Each pass reads the few objects that a step is about
 // straight from the API server, takes the step as far as it goes, and records a state before
-// it makes the writes that the state stands for. Nothing is kept in memory between passes.
+// it makes the writes that the state stands for. No progress is kept in memory between passes.
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -42,6 +43,9 @@ type Controller struct {
 	WantGroup func(cloud.Pool) (*cloud.Group, *cloud.Error)
 	// Namespace is where placeholders run.
 	Namespace string
+
+	// failing holds since when each repair has met nothing but errors. It cannot be recorded, as that may be what fails.
+	failing map[client.ObjectKey]time.Time
 }
 
 // Register adds the controller to a manager.
@@ -81,6 +85,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	var cached, live v1alpha1.Remediation
 	if err := c.View.Get(ctx, request.NamespacedName, &cached, client.UnsafeDisableDeepCopy); err != nil || cached.Status.Phase.Finished() {
+		delete(c.failing, request.NamespacedName)
 		// The marks of a Remediation that was deleted are left to Sweep.
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
@@ -92,7 +97,14 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{RequeueAfter: poll}, nil
 	}
 	r := &run{Controller: c, remediation: &live, status: &live.Status, id: marks.IDOf(live.UID), now: c.Clock.Now(), again: poll}
+	r.failingSince = c.failing[request.NamespacedName]
 	err := r.advance(ctx)
+	if c.failing == nil {
+		c.failing = map[client.ObjectKey]time.Time{}
+	}
+	if c.failing[request.NamespacedName] = cmp.Or(r.failingSince, r.now); err == nil {
+		delete(c.failing, request.NamespacedName)
+	}
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: poll / 4}, nil
 	}

@@ -2,15 +2,18 @@ package remediation_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/test/fixture"
@@ -129,5 +132,46 @@ func TestAReplacementThatMissedTheWebhookIsTriedAgainOnceWithNoBackOff(t *testin
 	}
 	if w.Evictions > 0 {
 		t.Error("a pod was evicted for a replacement on its own node")
+	}
+}
+
+func TestErrorsEndARepairOnlyIfTheyLast(t *testing.T) {
+	for name, test := range map[string]struct {
+		fails func(tries int) bool
+		phase v1alpha1.Phase
+	}{
+		"every rehearsal": {func(int) bool { return true }, v1alpha1.PhaseFailed},
+		"the first few":   {func(tries int) bool { return tries < 5 }, v1alpha1.PhaseSucceeded},
+	} {
+		w, tries := clumped(t, sim.Deployment("web", 2, fixture.PreferApart(topology.Node))), 0
+		w.Intercept = func(verb string, object client.Object) error {
+			if _, isPod := object.(*corev1.Pod); verb == "create" && isPod {
+				if tries++; test.fails(tries) {
+					return apierrors.NewTimeoutError("admission is slow", 0)
+				}
+			}
+			return nil
+		}
+		if status := ends(t, w, 0); status.Phase != test.phase {
+			t.Errorf("%s: it ended %s: %s", name, status.Phase, status.Message)
+		}
+	}
+}
+
+func TestAnEvictedMembersPlaceIsKeptUntilItsSuccessorHasCome(t *testing.T) {
+	for name, change := range map[string]func(*appsv1.StatefulSet){
+		"an opt-out": func(s *appsv1.StatefulSet) { s.Annotations = map[string]string{v1alpha1.AnnotationRepair: "false"} },
+		"a scale-up": func(s *appsv1.StatefulSet) { s.Spec.Replicas = new(int32(3)) },
+	} {
+		slow := func(t *corev1.PodTemplateSpec) { t.Spec.TerminationGracePeriodSeconds = new(int64(30)) }
+		w := clumped(t, sim.StatefulSet("web", 2, fixture.PreferApart(topology.Node), slow))
+		must(t, w.Until("the eviction", time.Minute, func() bool { return w.Evictions == 1 }))
+		sim.Update(w, "web", change)
+		evicted := w.Now()
+		must(t, w.Until("most of the grace period", time.Minute, func() bool { return w.Now().Sub(evicted) > 20*time.Second }))
+		if !slices.ContainsFunc(sim.List[*corev1.Pod](w), func(pod *corev1.Pod) bool { return pod.Labels[marks.PlaceholderFor] != "" }) {
+			t.Errorf("after %s, the placeholder has gone", name)
+		}
+		must(t, w.Settle())
 	}
 }

@@ -29,7 +29,7 @@ func (stopFirst) canSpare(s *LiveStep) bool {
 func (r stopFirst) Commit(ctx context.Context, s *LiveStep) (Wait, error) { return r.evict(ctx, s) }
 
 func (r stopFirst) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
-	if why := s.staleReason(); why != "" {
+	if why := s.staleReason(); why != "" && !s.owesAPlace() {
 		return Wait{}, cancelled("%s", why)
 	}
 	successors := s.successors()

@@ -51,6 +51,12 @@ func (s *LiveStep) evicted() bool {
 	return evicts && s.State == v1alpha1.StepEvicting && !s.targetRuns()
 }
 
+// owesAPlace reports whether the step has evicted a pod whose successor is still to be bound. Its reserved place must outlast any change of mind.
+func (s *LiveStep) owesAPlace() bool {
+	bound := lists.Count(s.workload.Replicas(), func(pod *snapshot.Pod) bool { return !pod.Unscheduled() })
+	return s.reservation() != nil && s.evicted() && bound < s.workload.Desired() && s.workload.Meta.DeletionTimestamp == nil
+}
+
 // waitsSince is when the step's time-out begins. After an eviction it begins anew, and the pod may take its whole grace period.
 func (s *LiveStep) waitsSince() time.Time {
 	switch {
@@ -79,6 +85,9 @@ func (s *LiveStep) siblings() []*snapshot.Pod {
 // successors lists the pods that were made in the target's place, the oldest first. If admission
 // was skipped, they are known by not being held like the pods that were there before.
 func (s *LiveStep) successors() []*snapshot.Pod {
+	if s.workload.StatefulSet != nil {
+		return lists.Filter(s.siblings(), func(pod *snapshot.Pod) bool { return pod.Name == s.Target.Name && pod.UID != s.Target.UID })
+	}
 	marked := lists.Filter(s.siblings(), func(pod *snapshot.Pod) bool { return pod.Annotations[marks.Replaces] == string(s.Target.UID) })
 	if len(marked) == 0 {
 		marked = lists.Filter(s.siblings(), func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] == "" && pod.UID != s.Target.UID })

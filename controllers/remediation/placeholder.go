@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -24,6 +25,10 @@ func (r reserve) Prepare(ctx context.Context, s *LiveStep) (Wait, error) {
 	if why := s.staleRound(); why != "" {
 		return Wait{}, cancelled("%s", why)
 	}
+	// A pod that came since the others were held would be taken for the successor.
+	if err := r.protect(ctx, s); err != nil {
+		return Wait{}, err
+	}
 	placeholder, waiting, err := r.holdPlace(ctx, s, s.round[1].Target)
 	if placeholder != nil {
 		s.Replacement = new(snapshot.PodRef(placeholder))
@@ -37,6 +42,9 @@ func (r reserve) Prepare(ctx context.Context, s *LiveStep) (Wait, error) {
 // Commit gives up the place just before the eviction, where the successor needs its very room and a taint keeps that.
 func (r reserve) Commit(ctx context.Context, s *LiveStep) (Wait, error) {
 	if eviction := s.round[1]; eviction.ReservedNode != "" && eviction.targetRuns() {
+		if node := r.Snapshot().Node(eviction.ReservedNode); node == nil || marks.ReservedBy(node.Node) != r.id {
+			return Wait{}, nil
+		}
 		return Wait{}, r.Pods().DeletePlaceholder(ctx, *s.Replacement)
 	}
 	return Wait{}, nil

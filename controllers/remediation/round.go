@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,21 +15,19 @@ import (
 
 // continueRound takes a round's steps through their stages together, because room that is freed bit by bit is taken by others.
 func (r *run) continueRound(ctx context.Context, open []*v1alpha1.StepStatus) error {
-	for _, check := range []func(context.Context) error{r.stillAllowed, r.checkEdits, r.earlierOnesHold} {
-		if err := check(ctx); err != nil {
-			return err
-		}
-	}
 	steps, relocations, err := r.readRound(ctx, open)
+	if err == nil && !slices.ContainsFunc(relocations, (*LiveStep).owesAPlace) {
+		err = cmp.Or(r.stillAllowed(ctx, relocations), r.checkEdits(ctx), r.earlierOnesHold(ctx))
+	}
 	if err != nil {
 		return err
 	}
-	each := func(stage func(Executor, context.Context, *LiveStep) (Wait, error)) func() (Wait, error) {
+	each := func(stage func(Executor, context.Context, *LiveStep) (Wait, error), inOrder bool) func() (Wait, error) {
 		return func() (all Wait, _ error) {
 			for _, s := range steps {
 				waiting, err := stage(s.executor, ctx, s)
-				if all = all.and(waiting); err != nil {
-					return Wait{}, err
+				if all = all.and(waiting); err != nil || inOrder && all.What != "" {
+					return all, err
 				}
 			}
 			return all, nil
@@ -38,11 +37,11 @@ func (r *run) continueRound(ctx context.Context, open []*v1alpha1.StepStatus) er
 	if err != nil {
 		return err
 	}
-	stages := []func() (Wait, error){each(Executor.Commit), each(Executor.Verify)}
+	stages := []func() (Wait, error){each(Executor.Commit, true), each(Executor.Verify, true)}
 	// After its first eviction there is no way back for a round.
 	if !slices.ContainsFunc(relocations, (*LiveStep).evicted) {
 		stages = slices.Insert(stages, 0,
-			func() (Wait, error) { return roomWait, nil }, each(Executor.Prepare), func() (Wait, error) { return r.authorize(ctx, relocations) })
+			func() (Wait, error) { return roomWait, nil }, each(Executor.Prepare, false), func() (Wait, error) { return r.authorize(ctx, relocations) })
 	}
 	for _, stage := range stages {
 		if waiting, err := stage(); err != nil {
@@ -69,8 +68,6 @@ func (r *run) readRound(ctx context.Context, open []*v1alpha1.StepStatus) (steps
 			return nil, nil, err
 		case s.workload == nil:
 			return nil, nil, cancelled("%s was deleted", step.Workload)
-		case r.Policy.ForWorkload(s.workload, s.namespace).OptedOut || r.Policy.Excludes(s.workload.Namespace):
-			return nil, nil, cancelled("%s has opted out", step.Workload)
 		case s.target != nil && s.target.Annotations[marks.DetachedHash] != "":
 			return nil, nil, cancelled("it was begun by an earlier release")
 		case s.target == nil && s.evicted() && s.StoppedAt == nil:
@@ -102,7 +99,7 @@ func (r *run) closeRound(ctx context.Context, steps, relocations []*LiveStep) er
 }
 
 // stillAllowed stops a repair whose consent has been withdrawn, or that a new configuration forbids.
-func (r *run) stillAllowed(ctx context.Context) error {
+func (r *run) stillAllowed(ctx context.Context, relocations []*LiveStep) error {
 	subject := r.subject()
 	w, namespace, err := r.Workload(ctx, subject)
 	if err != nil {
@@ -113,6 +110,11 @@ func (r *run) stillAllowed(ctx context.Context) error {
 	}
 	if setting := r.Policy.DeniedBy(w, r.Policy.ForWorkload(w, namespace), r.requested()); setting != "" {
 		return cancelled("no longer allowed: to allow it, %s", setting)
+	}
+	for _, s := range relocations {
+		if r.Policy.ForWorkload(s.workload, s.namespace).OptedOut || r.Policy.Excludes(s.workload.Namespace) {
+			return cancelled("%s has opted out", s.Workload)
+		}
 	}
 	return nil
 }

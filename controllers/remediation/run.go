@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -28,6 +27,8 @@ type run struct {
 	id          marks.ID
 	now         time.Time
 	again       time.Duration
+	// failingSince is zero if the last pass had no error.
+	failingSince time.Time
 	// announcements are made once what they tell of has been recorded.
 	announcements []func()
 }
@@ -56,12 +57,11 @@ func (r *run) advance(ctx context.Context) error {
 		log.FromContext(ctx).Error(caught, "a repair panicked", "stack", caught.Stack)
 		*r.status, r.announcements, err = *before.DeepCopy(), nil, failed("an internal error: %s", caught.Cause)
 	}
-	round := r.openRound()
 	s, stopped := errors.AsType[*stop](err)
 	switch {
 	case before.Phase == v1alpha1.PhaseUndoing && !r.status.Phase.Finished():
 		err = r.boundUndo(err)
-	case !stopped && err != nil && !apierrors.IsConflict(err) && len(round) > 0 && r.overdue(round[0].StartedAt.Time):
+	case !stopped && err != nil && !r.failingSince.IsZero() && r.overdue(r.failingSince):
 		s = failed("a step kept failing until its time was up: %v", err)
 		fallthrough
 	case stopped:

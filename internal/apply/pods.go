@@ -153,10 +153,10 @@ func (w *Writer) CreatePlaceholder(ctx context.Context, placeholder *corev1.Pod)
 	return nil
 }
 
-// DeletePlaceholder gives up a reserved place.
+// DeletePlaceholder gives up a reserved place. Another pod of its name means that it has gone.
 func (w *Writer) DeletePlaceholder(ctx context.Context, ref v1alpha1.Reference) error {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
-	if err := w.client.Delete(ctx, pod, client.Preconditions{UID: &ref.UID}); client.IgnoreNotFound(err) != nil {
+	if err := w.client.Delete(ctx, pod, client.Preconditions{UID: &ref.UID}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("deleting %s: %w", ref, err)
 	}
 	return nil

@@ -21,13 +21,14 @@ func (p *Planner) BreakDeadlock(stuck *diagnose.Problem) bool {
 		return true
 	}
 	w := p.subject
-	old := lists.Filter(p.state.Replicas(w), w.Outdated)
+	// An old pod that is only about to be bound is not there to evict.
+	old := lists.Filter(p.state.Replicas(w), func(pod *snapshot.Pod) bool { return w.Outdated(pod) && pod.Node != nil })
 	// A pod that is not Ready costs nothing to lose.
 	slices.SortStableFunc(old, func(a, b *snapshot.Pod) int {
 		return cmp.Or(falseFirst(snapshot.IsReady(a.Pod), snapshot.IsReady(b.Pod)), cheaper(a, b))
 	})
 	waiting := stuck.Pods[0]
-	for placed := len(p.state.Replicas(w)) - len(old); placed < w.Desired() && len(old) > 0 && p.wantsMore(); placed++ {
+	for placed := len(lists.Without(p.state.Replicas(w), w.Outdated)); placed < w.Desired() && len(old) > 0 && p.wantsMore(); placed++ {
 		next := waiting
 		if p.round > 0 {
 			next = waiting.Variant(func(pod *corev1.Pod) { pod.Name, pod.UID = fmt.Sprintf("%s-%d", pod.Name, placed), "" })

@@ -54,6 +54,11 @@ func IsOpen(step v1alpha1.StepStatus) bool {
 	return step.State != v1alpha1.StepPlanned && step.State != v1alpha1.StepDone && step.State != v1alpha1.StepUndone
 }
 
+// HasBegun reports whether a repair has begun a step.
+func HasBegun(r *v1alpha1.Remediation) bool {
+	return slices.ContainsFunc(r.Status.Steps, func(step v1alpha1.StepStatus) bool { return step.StartedAt != nil })
+}
+
 // Disrupts reports whether a step stops a running pod.
 func Disrupts(step v1alpha1.Step) bool {
 	return step.Action == v1alpha1.ActionMovePod || step.Action == v1alpha1.ActionEvictPod

@@ -94,7 +94,7 @@ func (w *World) Delete(object client.Object) {
 // stop marks a running pod as deleted, with the reason for its disruption if it has one.
 func (w *World) stop(pod *corev1.Pod, reason string) {
 	Update(w, pod.Name, func(p *corev1.Pod) {
-		p.DeletionTimestamp = new(metav1.NewTime(w.Now().Add(time.Duration(1+w.dice.IntN(3)) * time.Second)))
+		p.DeletionTimestamp = new(metav1.NewTime(w.Now().Add(time.Duration(ptr.Deref(p.Spec.TerminationGracePeriodSeconds, 1+w.dice.Int64N(3))) * time.Second)))
 		if reason != "" {
 			w.setCondition(p, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason})
 		}

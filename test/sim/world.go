@@ -151,7 +151,7 @@ func (w *World) Step() {
 }
 
 func (w *World) run(a *actor) {
-	timeMatters := a.timed && w.quietFor() < 10*time.Second
+	timeMatters := a.timed && w.quietFor() < quietTime
 	if (a.seen < len(w.log) || timeMatters) && !w.chance(w.Odds.Lag) {
 		a.seen = len(w.log)
 		w.as(a.name, a.act)
