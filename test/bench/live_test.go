@@ -35,6 +35,10 @@ func BenchmarkLive(b *testing.B) {
 	// In turns, so that neither has the better minute of a shared machine.
 	for range 3 {
 		b.Run("diagnose", func(b *testing.B) { diagnose(b, plugin, p, "-A", "--kubeconfig", cluster.Kubeconfig) })
+		b.Run("diagnose-untuned-collector", func(b *testing.B) {
+			b.Setenv("GOGC", "100")
+			diagnose(b, plugin, p, "-A", "--kubeconfig", cluster.Kubeconfig)
+		})
 		b.Run("descheduler", func(b *testing.B) {
 			_, log := measure(b, descheduler, append(args, "--dry-run", "--v=1")...)
 			evictions := bytes.Count(log, []byte("Evicted pod in dry run mode"))

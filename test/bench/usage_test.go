@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -56,7 +57,7 @@ func measure(b *testing.B, program string, args ...string) (stdout, stderr []byt
 		out.Reset()
 		log.Reset()
 		command := exec.CommandContext(b.Context(), program, args...)
-		command.Stdout, command.Stderr, command.Env = &out, &log, []string{"HOME=" + b.TempDir()}
+		command.Stdout, command.Stderr, command.Env = &out, &log, []string{"HOME=" + b.TempDir(), "GOGC=" + os.Getenv("GOGC")}
 		must(b, command.Start())
 		ended := make(chan error, 1)
 		go func() { ended <- command.Wait() }()
