@@ -8,6 +8,8 @@ import (
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -41,11 +43,8 @@ func (a *Adviser) hasAnother(key topology.Key) bool {
 	replicas := a.workload.Replicas()
 	check := a.Now.Check(replicas[0].Successor())
 	found := map[string]bool{}
-	nodes := slices.Concat(check.Passing(a.Snapshot.Nodes, fit.Every&^fit.Spread), check.Launchable(key))
-	for _, pod := range replicas {
-		nodes = append(nodes, pod.Node)
-	}
-	for _, node := range nodes {
+	inUse := lists.Map(replicas, func(pod *snapshot.Pod) *snapshot.Node { return pod.Node })
+	for _, node := range slices.Concat(check.Passing(a.Snapshot.Nodes, fit.Every&^fit.Spread), check.Launchable(key), inUse) {
 		if domain, ok := key.Value(node.Labels); ok {
 			found[domain] = true
 		}

@@ -1,10 +1,14 @@
 package advice
 
 import (
+	"cmp"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -20,12 +24,7 @@ func (a *Adviser) LowerRequests() *finding.Patch {
 	lowered := map[string]corev1.ResourceList{}
 	for name, excess := range pod.Requests.Beyond(a.problem.Largest).All() {
 		request := func(c *corev1.Container) int64 { return snapshot.ResourcesOf(c.Resources.Requests).Get(name) }
-		largest := &spec.Containers[0]
-		for i := range spec.Containers {
-			if request(&spec.Containers[i]) > request(largest) {
-				largest = &spec.Containers[i]
-			}
-		}
+		largest := slices.MaxFunc(lists.Pointers(spec.Containers), func(x, y *corev1.Container) int { return cmp.Compare(request(x), request(y)) })
 		amount := request(largest) - excess
 		if name == corev1.ResourceMemory {
 			amount -= amount % (1 << 20)

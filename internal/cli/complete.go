@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +17,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -44,9 +46,7 @@ func (a *app) completeKubectlFlags(root *cobra.Command) {
 	completeFlag(root, "namespace", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var names []string
 		if files, _ := cmd.Flags().GetStringArray("filename"); len(files) > 0 {
-			for _, w := range savedWorkloads(files) {
-				names = append(names, w.Namespace)
-			}
+			names = lists.Map(savedWorkloads(files), func(w *snapshot.Workload) string { return w.Namespace })
 		} else {
 			names = a.liveNames(cmd.Context(), corev1.SchemeGroupVersion.WithResource("namespaces"), "")
 		}
@@ -62,10 +62,7 @@ func (a *app) completeSubject(from *source, kinds []builtInKind) cobra.Completio
 		case len(args) == 0 && slashed:
 			return offer(a.subjectNames(cmd.Context(), from, kind), kind+"/", typed), cobra.ShellCompDirectiveNoFileComp
 		case len(args) == 0:
-			var starts []string
-			for _, k := range kinds {
-				starts = append(starts, strings.ToLower(k.kind)+"/")
-			}
+			starts := lists.Map(kinds, func(k builtInKind) string { return strings.ToLower(k.kind) + "/" })
 			return offer(starts, "", typed), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		case len(args) == 1 && !strings.Contains(args[0], "/"):
 			return offer(a.subjectNames(cmd.Context(), from, args[0]), "", typed), cobra.ShellCompDirectiveNoFileComp
@@ -94,13 +91,9 @@ func (a *app) subjectNames(ctx context.Context, from *source, kind string) []str
 		case w.Kind == k.kind || spells(kind, w.Kind):
 			names = append(names, w.Name)
 		case k.kind == snapshot.KindPod:
-			for _, pod := range w.Pods {
-				names = append(names, pod.Name)
-			}
+			names = append(names, lists.Map(w.Pods, (*snapshot.Pod).GetName)...)
 		case k.kind == snapshot.KindReplicaSet:
-			for _, set := range w.ReplicaSets {
-				names = append(names, set.Name)
-			}
+			names = append(names, lists.Map(w.ReplicaSets, (*appsv1.ReplicaSet).GetName)...)
 		}
 	}
 	return validNames(names)
@@ -129,11 +122,7 @@ func (a *app) liveNames(ctx context.Context, resource schema.GroupVersionResourc
 	if err != nil {
 		return nil
 	}
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Name
-	}
-	return names
+	return lists.Map(list.Items, func(item metav1.PartialObjectMetadata) string { return item.Name })
 }
 
 // validNames drops what only a made-up file could hold, since a shell may expand what it is offered.

@@ -136,18 +136,14 @@ func openRemediation(ctx context.Context, c client.Client, target v1alpha1.Refer
 		return nil, fmt.Errorf("listing Remediations: %w", err)
 	}
 	var open *v1alpha1.Remediation
-	for i := range list.Items {
-		r := &list.Items[i]
+	subject := v1alpha1.Subject{Kind: target.Kind, Name: target.Name}
+	for _, r := range lists.Pointers(list.Items) {
 		// One that runs is preferred to one that waits behind it.
-		if r.Spec.Subject == subjectOf(target) && !r.Status.Phase.Finished() && (open == nil || r.Status.Phase != "") {
+		if r.Spec.Subject == subject && !r.Status.Phase.Finished() && (open == nil || r.Status.Phase != "") {
 			open = r
 		}
 	}
 	return open, nil
-}
-
-func subjectOf(target v1alpha1.Reference) v1alpha1.Subject {
-	return v1alpha1.Subject{Kind: target.Kind, Name: target.Name}
 }
 
 func (a *app) join(ctx context.Context, c client.Client, open *v1alpha1.Remediation, timeout time.Duration) error {

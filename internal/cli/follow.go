@@ -34,6 +34,7 @@ func (f *follower) follow(ctx context.Context, timeout time.Duration) error {
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
+	f.shownSteps = map[string]v1alpha1.StepState{}
 	start, lastSeen := time.Now(), time.Now()
 	for {
 		f.showChanges(time.Since(start))
@@ -86,9 +87,6 @@ func (f *follower) pickedUp() bool {
 
 func (f *follower) showChanges(elapsed time.Duration) {
 	say := func(state, text string) { f.sayf("%6s  %-9s  %s", elapsed.Round(time.Second), state, text) }
-	if f.shownSteps == nil {
-		f.shownSteps = map[string]v1alpha1.StepState{}
-	}
 	status := f.latest.Status
 	for _, step := range status.Steps {
 		// A planned step may yet be planned differently, and the plan has been shown.

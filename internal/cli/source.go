@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -105,10 +106,7 @@ type formatFlag struct {
 }
 
 func addFormatFlag(cmd *cobra.Command, choices ...report.Format) *formatFlag {
-	flag := &formatFlag{format: choices[0]}
-	for _, choice := range choices {
-		flag.choices = append(flag.choices, string(choice))
-	}
+	flag := &formatFlag{format: choices[0], choices: lists.Map(choices, func(choice report.Format) string { return string(choice) })}
 	cmd.Flags().VarP(flag, "output", "o", "Output format: "+strings.Join(flag.choices, ", "))
 	completeFlag(cmd, "output", cobra.FixedCompletions(flag.choices, cobra.ShellCompDirectiveNoFileComp))
 	return flag

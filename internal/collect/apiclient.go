@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/elbowroom/elbowroom/internal/collect/podlist"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 const pageSize = 500
@@ -122,10 +124,7 @@ func (p *pageReader) read(ctx context.Context, request *rest.Request) (items []o
 func (p *pageReader) decode(answer []byte) (items []object, next string, err error) {
 	if p.kind == podKind && podlist.IsProtobuf(answer) {
 		pods, page, err := p.pods.Decode(answer)
-		for _, pod := range pods {
-			items = append(items, pod)
-		}
-		return items, page.Continue, err
+		return lists.Map(pods, func(pod *corev1.Pod) object { return pod }), page.Continue, err
 	}
 	page, err := scheme.Scheme.New(p.kind.GroupVersion().WithKind(p.kind.Kind + "List"))
 	if err != nil {

@@ -72,15 +72,11 @@ func (b *builder) inventory() *Inventory {
 	inv := &Inventory{Objects: b.header}
 	inv.Gaps = sortedGaps(inv.Gaps)
 	for _, k := range kinds {
-		for _, obj := range slices.SortedFunc(maps.Values(b.objects[k]), byName) {
+		for _, obj := range snapshot.Sorted(slices.Collect(maps.Values(b.objects[k]))) {
 			k.add(inv, obj)
 		}
 	}
 	return inv
-}
-
-func byName(a, b object) int {
-	return cmp.Or(strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
 }
 
 func sortedGaps(gaps []snapshot.Gap) []snapshot.Gap {

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -126,10 +127,7 @@ func (c *clusterReader) addGap(k *kind, namespace string, cause error) {
 func (c *clusterReader) get(ctx context.Context, k *kind, namespace, name string) error {
 	obj := k.empty()
 	if err := c.api.request(k, namespace).Name(name).Do(ctx).Into(obj); err != nil {
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
+		return client.IgnoreNotFound(err)
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -160,12 +158,8 @@ func fieldSelectors(k *kind) []string {
 	case statusKind:
 		return []string{"metadata.name=" + trim.AutoscalerStatusName}
 	case eventKind:
-		var selectors []string
 		// The server matches "source" against reportingComponent where source.component is empty.
-		for _, source := range trim.EventSources {
-			selectors = append(selectors, "source="+source)
-		}
-		return selectors
+		return lists.Map(trim.EventSources, func(source string) string { return "source=" + source })
 	}
 	return []string{""}
 }

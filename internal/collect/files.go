@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/collect/defaults"
 	"github.com/elbowroom/elbowroom/internal/collect/stream"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -26,12 +28,8 @@ func FromFiles(paths []string, stdin io.Reader) (*Inventory, error) {
 	// A snapshot by a user who may not list nodes says so itself, and one of NodePools alone is of a cluster that has scaled to zero.
 	explained := saved.hasSnapshot && len(inv.NodePools) > 0 || slices.ContainsFunc(inv.Gaps, func(g snapshot.Gap) bool { return g.Resource == "nodes" })
 	if len(inv.Nodes) == 0 && !explained {
-		names := make([]string, len(paths))
-		for i, path := range paths {
-			names[i] = displayName(path)
-		}
 		return nil, fmt.Errorf("%s: no Node among the objects, so no placement can be judged; add the output of `kubectl get nodes -o yaml`",
-			strings.Join(names, ", "))
+			strings.Join(lists.Map(paths, displayName), ", "))
 	}
 	return inv, nil
 }
@@ -64,9 +62,7 @@ func (s *savedCluster) EndList(list stream.Object, items int) error {
 	}
 	s.hasSnapshot, s.header.Now = true, later(s.header.Now, header.TakenAt)
 	s.header.Gaps = append(s.header.Gaps, header.Gaps...)
-	if header.ServerVersion != "" {
-		s.header.Version = header.ServerVersion
-	}
+	s.header.Version = cmp.Or(header.ServerVersion, s.header.Version)
 	return nil
 }
 
@@ -90,11 +86,10 @@ func (s *savedCluster) Object(raw stream.Object) error {
 }
 
 func setNamespace(k *kind, obj object, fallback string) {
-	switch {
-	case !k.namespaced:
+	if k.namespaced {
+		obj.SetNamespace(cmp.Or(obj.GetNamespace(), fallback))
+	} else {
 		obj.SetNamespace("")
-	case obj.GetNamespace() == "":
-		obj.SetNamespace(fallback)
 	}
 }
 

@@ -29,9 +29,10 @@ type Inventory struct {
 	Cloud *cloud.View
 }
 
-// AddStatus keeps the first, but prefers kube-system's: anyone who may create a ConfigMap can give it that name.
+// AddStatus keeps the first by namespace, but prefers kube-system's: anyone who may create a ConfigMap can give it that name.
 func (inv *Inventory) AddStatus(status *corev1.ConfigMap) {
-	if inv.AutoscalerStatus == nil || status.Namespace == metav1.NamespaceSystem {
+	kept := inv.AutoscalerStatus
+	if kept == nil || status.Namespace == metav1.NamespaceSystem || kept.Namespace != metav1.NamespaceSystem && status.Namespace < kept.Namespace {
 		inv.AutoscalerStatus = status
 	}
 }

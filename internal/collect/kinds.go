@@ -8,16 +8,14 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
-type object interface {
-	runtime.Object
-	metav1.Object
-}
+type object = client.Object
 
 // kind ties a Kubernetes kind to its place in an Inventory.
 type kind struct {
@@ -102,11 +100,7 @@ func kindOf[T any, P interface {
 		namespaced:       scope,
 		empty:            func() object { return P(new(T)) },
 		get: func(i *Inventory) []object {
-			objects := make([]object, len(*field(i)))
-			for n, obj := range *field(i) {
-				objects[n] = obj
-			}
-			return objects
+			return lists.Map(*field(i), func(obj P) object { return obj })
 		},
 		add: func(i *Inventory, obj object) { *field(i) = append(*field(i), obj.(P)) },
 	}
@@ -121,10 +115,26 @@ func unlisted(k *kind) *kind {
 // findKind returns nil for a kind that no diagnosis reads. It takes any
 // version, since the betas of these kinds have the same fields.
 func findKind(gk schema.GroupKind) *kind {
+	return lists.Find(kinds, func(k *kind) bool { return k.Kind == gk.Kind && k.Group == gk.Group })
+}
+
+// Slot is a kind that clusters are asked for, and the way to its place in an Inventory.
+type Slot struct {
+	Empty client.Object
+	Add   func(*Inventory, client.Object)
+}
+
+// Slots gives the kinds that every cluster has, those that come with Karpenter, and events, which are asked for by source.
+func Slots() (builtIn, karpenter []Slot, event Slot) {
 	for _, k := range kinds {
-		if k.Kind == gk.Kind && k.Group == gk.Group {
-			return k
+		switch slot := (Slot{k.empty(), k.add}); {
+		case k == eventKind:
+			event = slot
+		case k.Group == karpenterV1.Group:
+			karpenter = append(karpenter, slot)
+		case !k.unlisted:
+			builtIn = append(builtIn, slot)
 		}
 	}
-	return nil
+	return builtIn, karpenter, event
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,8 +64,7 @@ func (inv *Inventory) Save(w io.Writer, format Format) error {
 	count := 0
 	for _, k := range kinds {
 		objects := lists.Filter(k.get(inv), func(obj object) bool { return trim.Wanted(obj) })
-		slices.SortFunc(objects, byName)
-		for _, obj := range objects {
+		for _, obj := range snapshot.Sorted(objects) {
 			// Trimmed again, so that nothing leaks from an inventory that was built elsewhere.
 			saved := obj.DeepCopyObject().(object)
 			Trim(saved)

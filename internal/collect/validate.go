@@ -16,6 +16,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/elbowroom/elbowroom/internal/collect/defaults"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
 // validate refuses a defaulted manifest that the API server would refuse, where
@@ -33,7 +34,7 @@ func validate(obj object) error {
 		err = validateSelector(o.Spec.Selector, &o.Spec.Template)
 	}
 	if spec := podSpecOf(obj); spec != nil && err == nil {
-		return cmp.Or(validateContainers(spec), validateSpreads(spec.TopologySpreadConstraints), validateAffinity(spec.Affinity))
+		return cmp.Or(validateContainers(spec), validateSpreads(spec.TopologySpreadConstraints), validateAffinity(spec))
 	}
 	return err
 }
@@ -134,23 +135,13 @@ func validateSpreads(spreads []corev1.TopologySpreadConstraint) error {
 	return nil
 }
 
-func validateAffinity(affinity *corev1.Affinity) error {
-	if affinity == nil {
-		return nil
-	}
-	if a := affinity.NodeAffinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		if _, err := nodeaffinity.NewNodeSelector(a.RequiredDuringSchedulingIgnoredDuringExecution); err != nil {
+func validateAffinity(spec *corev1.PodSpec) error {
+	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		if _, err := nodeaffinity.NewNodeSelector(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution); err != nil {
 			return fmt.Errorf("node affinity: %w", err)
 		}
 	}
-	var terms []corev1.PodAffinityTerm
-	if a := affinity.PodAffinity; a != nil {
-		terms = append(terms, a.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	if a := affinity.PodAntiAffinity; a != nil {
-		terms = append(terms, a.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	for _, term := range terms {
+	for _, term := range snapshot.RequiredPodTerms(spec) {
 		if term.TopologyKey == "" {
 			return errors.New("a pod affinity or anti-affinity term has no topologyKey")
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -114,10 +115,7 @@ func (c *Cluster) blockedByKarpenter(check *fit.Check, node *snapshot.Node) *fit
 	if !hadItsTurn || c.underWay(node.Pool) || c.Snapshot.Signals[pod.UID].Kind == snapshot.Launching {
 		return nil
 	}
-	for _, view := range check.KarpenterSpreads() {
-		if len(view.Unbounded) > 0 && !slices.Contains(view.Unbounded, node.Pool) && !view.Admits(node.Labels[view.TopologyKey], 0) {
-			return view
-		}
-	}
-	return nil
+	return lists.Find(check.KarpenterSpreads(), func(view *fit.KarpenterSpread) bool {
+		return len(view.Unbounded) > 0 && !slices.Contains(view.Unbounded, node.Pool) && !view.Admits(node.Labels[view.TopologyKey], 0)
+	})
 }

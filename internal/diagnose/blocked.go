@@ -60,10 +60,7 @@ func (b *blocked) volume() *Problem {
 	if len(elsewhere) == 0 && !noneThere {
 		return nil
 	}
-	var places []string
-	for _, pin := range pins {
-		places = append(places, pin.String())
-	}
+	places := lists.Map(pins, fit.VolumePin.String)
 	there := b.check.Passing(b.Snapshot.Nodes, fit.Volume)
 	p := problem(v1alpha1.ReasonVolumeZoneConflict, "%s, where no node that it can use exists or may be launched", words.List(slices.Compact(places)))
 	if len(elsewhere) > 0 {
@@ -101,11 +98,4 @@ func (b *blocked) tally() []string {
 		}
 	}
 	return lines
-}
-
-func (b *blocked) norLaunchable() string {
-	if len(b.Snapshot.Pools) == 0 {
-		return ""
-	}
-	return " or may be launched"
 }

@@ -37,10 +37,7 @@ func (c *Cluster) explainDaemon(check *fit.Check, node *snapshot.Node) *Problem 
 			return problem(v1alpha1.ReasonUnschedulable, "%s", o.On(node))
 		}
 	}
-	lacks := make([]string, len(obstacles))
-	for i, o := range obstacles {
-		lacks[i] = o.On(node)
-	}
+	lacks := lists.Map(obstacles, func(o fit.Obstacle) string { return o.On(node) })
 	return problem(v1alpha1.ReasonDaemonSetNoRoom, "%s", words.List(lacks)).rated(finding.Critical)
 }
 

@@ -106,7 +106,12 @@ func (p *Problem) absorb(other *Problem) {
 	}
 	p.Pods = append(p.Pods, other.Pods...)
 	p.Violations = append(p.Violations, other.Violations...)
-	for _, line := range append([]string{other.Message}, other.Evidence...) {
+	p.addNew(append([]string{other.Message}, other.Evidence...)...)
+}
+
+// addNew adds the evidence that the problem does not state yet.
+func (p *Problem) addNew(lines ...string) {
+	for _, line := range lines {
 		if line != p.Message && !slices.Contains(p.Evidence, line) {
 			p.Evidence = append(p.Evidence, line)
 		}

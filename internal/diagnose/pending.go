@@ -68,15 +68,11 @@ func addCause(problems []*Problem, cause *Problem, pod *snapshot.Pod) []*Problem
 	}
 	p := problems[i]
 	p.Pods = append(p.Pods, pod)
-	lines := []string{cause.Message}
 	if cause.Message == p.Message && pod.IsDaemon() {
 		// What differs from node to node is in the evidence.
-		lines = cause.Evidence
-	}
-	for _, line := range lines {
-		if line != p.Message && !slices.Contains(p.Evidence, line) {
-			p.Evidence = append(p.Evidence, line)
-		}
+		p.addNew(cause.Evidence...)
+	} else {
+		p.addNew(cause.Message)
 	}
 	return problems
 }
@@ -118,7 +114,11 @@ func (c *Cluster) explainIn(state *fit.State, check *fit.Check) *Problem {
 	if len(b.nodes) == 0 {
 		return problem(v1alpha1.ReasonUnschedulable, "the cluster has no nodes, and no autoscaler offers one")
 	}
-	return problem(v1alpha1.ReasonUnschedulable, "it fits no node that exists%s", b.norLaunchable()).because(b.tally()...)
+	p := problem(v1alpha1.ReasonUnschedulable, "it fits no node that exists").because(b.tally()...)
+	if len(c.Snapshot.Pools) > 0 {
+		p.Message += " or may be launched"
+	}
+	return p
 }
 
 func unexplained(check *fit.Check, node *snapshot.Node) *Problem {

@@ -24,13 +24,10 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 		}
 		return key.Value(node.Labels)
 	}
-	domains := map[string]*finding.Domain{}
+	domains := map[string]finding.Domain{}
 	for _, pod := range state.Replicas(check.Pod.Workload) {
 		if domain, ok := name(state.NodeOf(pod)); ok && pod.Node != nil {
-			if domains[domain] == nil {
-				domains[domain] = &finding.Domain{Name: domain}
-			}
-			domains[domain].Replicas++
+			domains[domain] = finding.Domain{Name: domain, Replicas: domains[domain].Replicas + 1}
 		}
 	}
 	reachable := check.Reach().Domains(key)
@@ -41,7 +38,7 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 	}
 	for _, node := range slices.Concat(nodes, offers) {
 		domain, ok := name(node)
-		if !ok || domains[domain] != nil || snapshot.IsUnknown(domain) {
+		if _, shown := domains[domain]; !ok || shown || snapshot.IsUnknown(domain) {
 			continue
 		}
 		value, _ := key.Value(node.Labels)
@@ -51,23 +48,19 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 		})
 		if reachable[value] != nil || launchable {
 			if usable++; usable <= emptyShown {
-				domains[domain] = &finding.Domain{Name: domain}
+				domains[domain] = finding.Domain{Name: domain}
 			}
 		} else if note := unusableBecause(check, node, key); note != "" {
 			if unusable++; unusable <= emptyShown {
-				domains[domain] = &finding.Domain{Name: domain, Note: note}
+				domains[domain] = finding.Domain{Name: domain, Note: note}
 			}
 		}
 		if usable >= emptyShown && unusable >= emptyShown {
 			break
 		}
 	}
-	picture := &finding.Distribution{Key: key.Name(), Domains: []finding.Domain{}}
-	for _, domain := range slices.SortedFunc(maps.Values(domains), func(a, b *finding.Domain) int {
-		return cmp.Or(b.Replicas-a.Replicas, cmp.Compare(a.Name, b.Name))
-	}) {
-		picture.Domains = append(picture.Domains, *domain)
-	}
+	picture := &finding.Distribution{Key: key.Name(), Domains: slices.AppendSeq([]finding.Domain{}, maps.Values(domains))}
+	slices.SortFunc(picture.Domains, func(a, b finding.Domain) int { return cmp.Or(b.Replicas-a.Replicas, cmp.Compare(a.Name, b.Name)) })
 	return picture
 }
 

@@ -104,11 +104,8 @@ func (c *Cluster) tooFewFor(s *rules.Compliance) *Problem {
 func (c *Cluster) singlePoint(w *snapshot.Workload) []*Problem {
 	for _, key := range []topology.Key{topology.Node, topology.Zone} {
 		counts := countBy(w, key)
-		if len(counts) != 1 {
-			continue
-		}
 		for _, count := range counts {
-			if count < w.Desired() {
+			if len(counts) > 1 || count < w.Desired() {
 				continue
 			}
 			p := problem(v1alpha1.ReasonSinglePointOfFailure, "%s run %s, and go down with it",

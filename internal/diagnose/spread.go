@@ -9,6 +9,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -122,9 +123,5 @@ func (b *blocked) usableDomains(spread *fit.SpreadCount) map[string]bool {
 }
 
 func poolNames(pools []*snapshot.Pool) string {
-	names := make([]string, len(pools))
-	for i, pool := range pools {
-		names[i] = pool.Ref.String()
-	}
-	return words.List(names)
+	return words.List(lists.Map(pools, func(pool *snapshot.Pool) string { return pool.Ref.String() }))
 }

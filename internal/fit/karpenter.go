@@ -32,12 +32,7 @@ func (c *Check) BlockedByKarpenter(node *snapshot.Node) *KarpenterSpread {
 	if node.Pool.Autoscaler != snapshot.Karpenter {
 		return nil
 	}
-	for _, view := range c.KarpenterSpreads() {
-		if !view.Admits(node.Labels[view.TopologyKey], view.Least) {
-			return view
-		}
-	}
-	return nil
+	return lists.Find(c.KarpenterSpreads(), func(view *KarpenterSpread) bool { return !view.Admits(node.Labels[view.TopologyKey], view.Least) })
 }
 
 // KarpenterSpreads gives Karpenter's view of the pod's hard spreads. It leaves out those by host, which a new node always satisfies.

@@ -31,7 +31,7 @@ func (c *Check) labelsThatMatter(keys []topology.Key) map[string][]string {
 	for _, constraint := range spec.TopologySpreadConstraints {
 		note(constraint.TopologyKey)
 	}
-	for _, term := range slices.Concat(snapshot.RequiredAffinity(spec), snapshot.RequiredAntiAffinity(spec)) {
+	for _, term := range snapshot.RequiredPodTerms(spec) {
 		note(term.TopologyKey)
 	}
 	for _, key := range keys {

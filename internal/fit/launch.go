@@ -87,11 +87,7 @@ func (s *State) nodeFor(pool *snapshot.Pool, offer *snapshot.Offer, serial int, 
 }
 
 func (s *State) daemonChecks() []*Check {
-	checks := make([]*Check, len(s.Snapshot.Daemons))
-	for i, w := range s.Snapshot.Daemons {
-		checks[i] = s.Check(DaemonPod(w))
-	}
-	return checks
+	return lists.Map(s.Snapshot.Daemons, func(w *snapshot.Workload) *Check { return s.Check(DaemonPod(w)) })
 }
 
 // DaemonPod gives the pod that a DaemonSet would create, not yet pinned to a node.

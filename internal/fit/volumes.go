@@ -11,6 +11,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -153,14 +154,10 @@ func zoneTerms(key, successor string, zones []string) []corev1.NodeSelectorTerm 
 	absent := func(key string) corev1.NodeSelectorRequirement {
 		return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpDoesNotExist}
 	}
-	var unlabelled corev1.NodeSelectorTerm
-	for _, keys := range zoneLabels {
-		unlabelled.MatchExpressions = append(unlabelled.MatchExpressions, absent(keys[0]))
-	}
 	return []corev1.NodeSelectorTerm{
 		{MatchExpressions: []corev1.NodeSelectorRequirement{in(key, zones...)}},
 		{MatchExpressions: []corev1.NodeSelectorRequirement{absent(key), in(successor, zones...)}},
-		unlabelled,
+		{MatchExpressions: lists.Map(zoneLabels, func(keys [2]string) corev1.NodeSelectorRequirement { return absent(keys[0]) })},
 	}
 }
 
@@ -171,11 +168,10 @@ func (v *volumeNeeds) addClass(claim string, class *storagev1.StorageClass) {
 	}
 	var terms []corev1.NodeSelectorTerm
 	for _, allowed := range class.AllowedTopologies {
-		var term corev1.NodeSelectorTerm
-		for _, e := range allowed.MatchLabelExpressions {
-			term.MatchExpressions = append(term.MatchExpressions, in(e.Key, e.Values...))
+		allows := func(e corev1.TopologySelectorLabelRequirement) corev1.NodeSelectorRequirement {
+			return in(e.Key, e.Values...)
 		}
-		terms = append(terms, term)
+		terms = append(terms, corev1.NodeSelectorTerm{MatchExpressions: lists.Map(allowed.MatchLabelExpressions, allows)})
 	}
 	if terms != nil {
 		v.pin(claim, terms)

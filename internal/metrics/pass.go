@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
@@ -70,11 +71,7 @@ func Publish(pass Pass) {
 
 func countUnleased(workloads []*snapshot.Workload) (count int) {
 	for _, w := range workloads {
-		for _, pod := range w.Pods {
-			if marks.NeverLapses(pod.Pod) {
-				count++
-			}
-		}
+		count += lists.Count(w.Pods, func(pod *snapshot.Pod) bool { return marks.NeverLapses(pod.Pod) })
 	}
 	return count
 }

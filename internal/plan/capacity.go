@@ -11,6 +11,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -144,11 +145,8 @@ func (p *Planner) cloneGroup(problem *diagnose.Problem) (*v1alpha1.Step, string)
 			offers = append(offers, s.helpful(p.Soon, pod, source, source.Catalogue)...)
 		}
 	}
-	var sizes []int64
-	for _, node := range p.Soon.Check(pod).Passing(p.Snapshot.Nodes, fit.Fixed) {
-		sizes = append(sizes, size(snapshot.ResourcesOf(node.Status.Allocatable)))
-	}
-	usual := smallest(sizes)
+	usable := p.Soon.Check(pod).Passing(p.Snapshot.Nodes, fit.Fixed)
+	usual := smallest(lists.Map(usable, func(node *snapshot.Node) int64 { return size(snapshot.ResourcesOf(node.Status.Allocatable)) }))
 	node := s.best(slices.DeleteFunc(offers, func(node *snapshot.Node) bool {
 		rest := policy.Rest{Pool: node.Pool.Ref.Name, InstanceType: node.Labels[corev1.LabelInstanceTypeStable], Zone: node.Labels[corev1.LabelTopologyZone]}
 		return !p.Policy.Affords(node.Offer.Price) || oversized(node, pod, usual) || slices.Contains(p.Policy.Setbacks.Resting, rest)

@@ -57,10 +57,7 @@ func (p *Planner) evictFor(next *snapshot.Pod, old []*snapshot.Pod) *snapshot.Po
 			continue
 		}
 		// The old ReplicaSet makes another pod at once, which must not win the place back.
-		keepOff := &v1alpha1.Placement{}
-		for _, node := range opened {
-			keepOff.AvoidNodes = append(keepOff.AvoidNodes, node.Name)
-		}
+		keepOff := &v1alpha1.Placement{AvoidNodes: lists.Map(opened, (*snapshot.Node).GetName)}
 		step := v1alpha1.Step{
 			Action: v1alpha1.ActionEvictPod, Target: pod.Ref(), Reason: v1alpha1.ReasonRolloutDeadlock,
 			Workload: &pod.Workload.Reference, Node: pod.Node.Name, Placement: keepOff,

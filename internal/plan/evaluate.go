@@ -80,14 +80,11 @@ func affinityHolds(state *fit.State, pod *snapshot.Pod) bool {
 
 // keys lists what the workload's rules divide nodes by.
 func (e *moveEvaluator) keys() []topology.Key {
-	var keys []topology.Key
-	for _, s := range e.measured {
-		keys = append(keys, s.Key)
-	}
+	keys := lists.Map(e.measured, func(s *rules.Compliance) topology.Key { return s.Key })
 	for _, constraint := range e.successor.Spec.TopologySpreadConstraints {
 		keys = append(keys, topology.Key(constraint.TopologyKey))
 	}
-	for _, term := range slices.Concat(snapshot.RequiredAffinity(&e.successor.Spec), snapshot.RequiredAntiAffinity(&e.successor.Spec)) {
+	for _, term := range snapshot.RequiredPodTerms(&e.successor.Spec) {
 		keys = append(keys, topology.Key(term.TopologyKey))
 	}
 	return keys

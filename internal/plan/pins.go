@@ -76,16 +76,11 @@ func carriers(s *rules.Compliance, w *snapshot.Workload, maxDomains int) []*snap
 
 // firstDomains groups pods by domain, and gives at most so many groups. Those with a pin come first, so that pins stay where they are.
 func firstDomains(pods []*snapshot.Pod, key topology.Key, count int) [][]*snapshot.Pod {
-	byDomain := map[string][]*snapshot.Pod{}
-	for _, pod := range pods {
-		if domain, ok := key.Value(pod.Node.Labels); ok {
-			byDomain[domain] = append(byDomain[domain], pod)
-		}
-	}
-	var groups [][]*snapshot.Pod
-	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
-		groups = append(groups, byDomain[domain])
-	}
+	byDomain := groupBy(lists.Filter(pods, func(pod *snapshot.Pod) bool {
+		_, labelled := key.Value(pod.Node.Labels)
+		return labelled
+	}), key)
+	groups := lists.Map(slices.Sorted(maps.Keys(byDomain)), func(domain string) []*snapshot.Pod { return byDomain[domain] })
 	slices.SortStableFunc(groups, func(a, b []*snapshot.Pod) int {
 		return cmp.Or(falseFirst(!slices.ContainsFunc(a, pinned), !slices.ContainsFunc(b, pinned)), len(b)-len(a))
 	})

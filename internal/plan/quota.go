@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -121,10 +122,9 @@ func quotaUsage(pod *snapshot.Pod) corev1.ResourceList {
 }
 
 func inScope(quota *corev1.ResourceQuota, pod *snapshot.Pod) bool {
-	var scopes []corev1.ScopedResourceSelectorRequirement
-	for _, scope := range quota.Spec.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})
-	}
+	scopes := lists.Map(quota.Spec.Scopes, func(scope corev1.ResourceQuotaScope) corev1.ScopedResourceSelectorRequirement {
+		return corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists}
+	})
 	if quota.Spec.ScopeSelector != nil {
 		scopes = append(scopes, quota.Spec.ScopeSelector.MatchExpressions...)
 	}
@@ -144,10 +144,9 @@ func matchesScope(scope corev1.ScopedResourceSelectorRequirement, pod *snapshot.
 	case corev1.ResourceQuotaScopeNotBestEffort:
 		return !bestEffort
 	case corev1.ResourceQuotaScopeCrossNamespacePodAffinity:
-		return slices.ContainsFunc(slices.Concat(snapshot.RequiredAffinity(&pod.Spec), snapshot.RequiredAntiAffinity(&pod.Spec)),
-			func(term corev1.PodAffinityTerm) bool {
-				return len(term.Namespaces) > 0 || term.NamespaceSelector != nil
-			})
+		return slices.ContainsFunc(snapshot.RequiredPodTerms(&pod.Spec), func(term corev1.PodAffinityTerm) bool {
+			return len(term.Namespaces) > 0 || term.NamespaceSelector != nil
+		})
 	case corev1.ResourceQuotaScopePriorityClass:
 		has := pod.Spec.PriorityClassName != "" && (len(scope.Values) == 0 || slices.Contains(scope.Values, pod.Spec.PriorityClassName))
 		return has == (scope.Operator == corev1.ScopeSelectorOpIn || scope.Operator == corev1.ScopeSelectorOpExists)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
@@ -106,10 +107,7 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 		inTheRunning = fit.Fixed | fit.Room
 	}
 	check := during.Check(r.successor)
-	isBest := make(map[*snapshot.Node]bool, len(best))
-	for _, node := range best {
-		isBest[node] = true
-	}
+	isBest := sets.New(best...)
 	others := check.Passing(during.Nodes(), inTheRunning)
 	if launch {
 		others = append(others, slices.DeleteFunc(check.Passing(check.Offers(e.keys()...), inTheRunning), func(node *snapshot.Node) bool {
@@ -117,7 +115,7 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 			return ok && c.compare(r.change) <= 0 && e.admits(node)
 		})...)
 	}
-	others = slices.DeleteFunc(others, func(node *snapshot.Node) bool { return isBest[node] || node == r.from })
+	others = slices.DeleteFunc(others, func(node *snapshot.Node) bool { return isBest.Has(node) || node == r.from })
 	r.placement = placement(during, e.keys(), best, append(others, r.from))
 	r.placement.MayLaunch = launch
 	if launch {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
@@ -31,10 +32,8 @@ func (p *Planner) MakeRoom(*diagnose.Problem) bool {
 	// Room made for an outranked pod can be taken from it again, so it needs the class first.
 	raised := func(pod *snapshot.Pod) bool { return grant(pod).Possible() }
 	if outranked != nil && slices.ContainsFunc(noRoom.Pods, raised) {
-		for _, pod := range noRoom.Pods {
-			if raised(pod) {
-				p.recreate(pod, reason, "with that class")
-			}
+		for _, pod := range lists.Filter(noRoom.Pods, raised) {
+			p.recreate(pod, reason, "with that class")
 		}
 		p.endRound()
 	}

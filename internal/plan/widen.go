@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -217,12 +218,9 @@ func (s *widener) usualSize() int64 {
 	if s.key != corev1.LabelInstanceTypeStable {
 		return instancetype.MostCPUs * 1000
 	}
-	owners := s.pool
-	if i := slices.IndexFunc(s.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.Ref.Name == s.pool.Source }); i >= 0 {
-		owners = s.Snapshot.Pools[i]
-	}
+	source := lists.Find(s.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.Ref.Name == s.pool.Source })
 	var sizes []int64
-	for _, offer := range owners.Catalogue.Offers(snapshot.NodeRequest{}) {
+	for _, offer := range cmp.Or(source, s.pool).Catalogue.Offers(snapshot.NodeRequest{}) {
 		if offer.Certainty != snapshot.Assumed {
 			sizes = append(sizes, size(offer.Capacity))
 		}

@@ -9,6 +9,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -27,10 +28,9 @@ type Grant struct {
 // Whether its DaemonSet may get a grant at all is for DeniedBy to say.
 func (p Policy) GrantFor(pod *corev1.Pod, cluster *snapshot.Objects) Grant {
 	name, value := p.PriorityClass(), DaemonSetPriority
-	var class *schedulingv1.PriorityClass
 	preempts := p.DaemonSets.Preempt
-	if i := slices.IndexFunc(cluster.PriorityClasses, func(c *schedulingv1.PriorityClass) bool { return c.Name == name && c.DeletionTimestamp == nil }); i >= 0 {
-		class = cluster.PriorityClasses[i]
+	class := lists.Find(cluster.PriorityClasses, func(c *schedulingv1.PriorityClass) bool { return c.Name == name && c.DeletionTimestamp == nil })
+	if class != nil {
 		value, preempts = class.Value, mayPreempt(class.PreemptionPolicy)
 	}
 	own := ptr.Deref(pod.Spec.Priority, 0)

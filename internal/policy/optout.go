@@ -87,7 +87,7 @@ func nearMisses(object metav1.Object, where string) []string {
 	for key, value := range object.GetLabels() {
 		if resemblesRepair(key) {
 			note("the label "+key, key, value, asRepair)
-		} else if hasPrefixFold(key, annotationPrefix) && slices.Contains(annotationNames(), strings.ToLower(key)) {
+		} else if hasPrefixFold(key, annotationPrefix) && slices.Contains(annotationNames, strings.ToLower(key)) {
 			note("the label "+key, key, value, "write it as an annotation")
 		}
 	}

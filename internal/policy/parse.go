@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
@@ -127,13 +128,7 @@ func parseReasons(text string) ([]v1alpha1.Reason, error) {
 
 // split gives the parts of a comma-separated list, without blanks.
 func split(text string) []string {
-	var parts []string
-	for part := range strings.SplitSeq(text, ",") {
-		if part = strings.TrimSpace(part); part != "" {
-			parts = append(parts, part)
-		}
-	}
-	return parts
+	return lists.Without(lists.Map(strings.Split(text, ","), strings.TrimSpace), func(part string) bool { return part == "" })
 }
 
 func sole(text string) string { return strings.Join(split(text), ",") }

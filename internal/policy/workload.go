@@ -116,21 +116,19 @@ func (w *WorkloadPolicy) read(key, value string) (err error) {
 		w.OptedOut = !w.OptedIn
 	case snapshot.AnnotationTemplateDigest, snapshot.AnnotationReplicasUnset:
 	default:
-		err = errors.New("no such annotation: the names are " + strings.Join(annotationNames(), ", "))
+		err = errors.New("no such annotation: the names are " + strings.Join(annotationNames, ", "))
 	}
 	return err
 }
 
-func annotationNames() []string {
-	return []string{
-		v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand, v1alpha1.AnnotationRepair,
-		v1alpha1.AnnotationIgnore, v1alpha1.AnnotationAllowDowntime,
-	}
+var annotationNames = []string{
+	v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand, v1alpha1.AnnotationRepair,
+	v1alpha1.AnnotationIgnore, v1alpha1.AnnotationAllowDowntime,
 }
 
 // known leaves out Elbowroom's own marks, which pods carry beside their owners' annotations.
 func known(annotations map[string]string) map[string]string {
 	kept := maps.Clone(annotations)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(annotationNames(), key) && !resemblesRepair(key) })
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(annotationNames, key) && !resemblesRepair(key) })
 	return kept
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -38,13 +39,11 @@ func (c *change) addSidecars(w *snapshot.Workload, spec *corev1.PodSpec) {
 	sample := old.Pods[0]
 	written := &old.TemplateOf(sample).Spec
 	known := slices.Concat(written.InitContainers, written.Containers, spec.InitContainers, spec.Containers)
-	injected := func(containers []corev1.Container) (found []corev1.Container) {
-		for _, container := range containers {
-			if !slices.ContainsFunc(known, func(k corev1.Container) bool { return k.Name == container.Name }) {
-				found = append(found, *container.DeepCopy())
-			}
-		}
-		return found
+	injected := func(containers []corev1.Container) []corev1.Container {
+		added := lists.Without(containers, func(container corev1.Container) bool {
+			return slices.ContainsFunc(known, func(k corev1.Container) bool { return k.Name == container.Name })
+		})
+		return lists.Map(added, func(container corev1.Container) corev1.Container { return *container.DeepCopy() })
 	}
 	spec.InitContainers = append(spec.InitContainers, injected(sample.Spec.InitContainers)...)
 	spec.Containers = append(spec.Containers, injected(sample.Spec.Containers)...)

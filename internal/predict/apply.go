@@ -1,7 +1,7 @@
 package predict
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -98,13 +99,7 @@ func layOver[T metav1.Object](live, manifest []T, merge func(old, object T) T) [
 func replace[T metav1.Object](_, object T) T { return object }
 
 // keepLive is for kinds whose bearing on placement cannot be changed once they exist.
-func keepLive[T comparable](old, object T) T {
-	var none T
-	if old != none {
-		return old
-	}
-	return object
-}
+func keepLive[T comparable](old, object T) T { return cmp.Or(old, object) }
 
 // mergeNamespace keeps the labels and annotations that others have set, as an apply does.
 func mergeNamespace(old, namespace *corev1.Namespace) *corev1.Namespace {
@@ -112,15 +107,8 @@ func mergeNamespace(old, namespace *corev1.Namespace) *corev1.Namespace {
 		return namespace
 	}
 	merged := old.DeepCopy()
-	merged.Labels, merged.Annotations = union(old.Labels, namespace.Labels), union(old.Annotations, namespace.Annotations)
+	merged.Labels, merged.Annotations = labels.Merge(old.Labels, namespace.Labels), labels.Merge(old.Annotations, namespace.Annotations)
 	return merged
-}
-
-func union(base, over map[string]string) map[string]string {
-	all := make(map[string]string, len(base)+len(over))
-	maps.Copy(all, base)
-	maps.Copy(all, over)
-	return all
 }
 
 func refOf(kind string, object metav1.Object) v1alpha1.Reference {
@@ -157,7 +145,7 @@ func (c *change) replicas(kind string, meta *metav1.ObjectMeta, wanted, current 
 }
 
 func (c *change) deployment(old, d *appsv1.Deployment) *appsv1.Deployment {
-	old = orEmpty(old)
+	old = cmp.Or(old, &appsv1.Deployment{})
 	c.adopt(snapshot.KindDeployment, &d.ObjectMeta, &d.Spec.Template)
 	d.Spec.Replicas, d.Status = c.replicas(snapshot.KindDeployment, &d.ObjectMeta, d.Spec.Replicas, old.Spec.Replicas), old.Status
 	return d
@@ -166,7 +154,7 @@ func (c *change) deployment(old, d *appsv1.Deployment) *appsv1.Deployment {
 // replicaSetFor gives the ReplicaSet that the Deployment needs and the cluster lacks, or nil.
 func (c *change) replicaSetFor(d *appsv1.Deployment) *appsv1.ReplicaSet {
 	ref := refOf(snapshot.KindDeployment, d)
-	old, hash, revision := orEmpty(c.live.Workload(ref)), newRevision, 1
+	old, hash, revision := cmp.Or(c.live.Workload(ref), &snapshot.Workload{}), newRevision, 1
 	// A template that was changed during a pause has no ReplicaSet yet.
 	revised := c.revised[ref] || old.Deployment.Spec.Paused && old.Deployment.Status.UpdatedReplicas == 0
 	switch newest := old.Newest(); {
@@ -179,7 +167,7 @@ func (c *change) replicaSetFor(d *appsv1.Deployment) *appsv1.ReplicaSet {
 		hash = old.Replicas()[0].Hash()
 	}
 	set := &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Template: d.Spec.Template}}
-	set.Spec.Template.Labels = union(d.Spec.Template.Labels, map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: hash})
+	set.Spec.Template.Labels = labels.Merge(d.Spec.Template.Labels, map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: hash})
 	set.ObjectMeta = metav1.ObjectMeta{
 		Namespace: d.Namespace, Name: d.Name + "-" + hash, Labels: set.Spec.Template.Labels,
 		Annotations:     map[string]string{snapshot.AnnotationRevision: strconv.Itoa(revision)},
@@ -189,7 +177,7 @@ func (c *change) replicaSetFor(d *appsv1.Deployment) *appsv1.ReplicaSet {
 }
 
 func (c *change) statefulSet(old, set *appsv1.StatefulSet) *appsv1.StatefulSet {
-	old, set = orEmpty(old), set.DeepCopy()
+	old, set = cmp.Or(old, &appsv1.StatefulSet{}), set.DeepCopy()
 	set.Spec.Replicas, set.Status = c.replicas(snapshot.KindStatefulSet, &set.ObjectMeta, set.Spec.Replicas, old.Spec.Replicas), old.Status
 	if c.adopt(snapshot.KindStatefulSet, &set.ObjectMeta, &set.Spec.Template) {
 		set.Status.UpdateRevision = set.Name + "-" + newRevision
@@ -201,13 +189,6 @@ func (c *change) daemonSet(_, set *appsv1.DaemonSet) *appsv1.DaemonSet {
 	set = set.DeepCopy()
 	c.adopt(snapshot.KindDaemonSet, &set.ObjectMeta, &set.Spec.Template)
 	return set
-}
-
-func orEmpty[T appsv1.Deployment | appsv1.StatefulSet | snapshot.Workload](object *T) *T {
-	if object == nil {
-		return new(T)
-	}
-	return object
 }
 
 func controlledBy(apiVersion, kind string, owner metav1.Object) []metav1.OwnerReference {

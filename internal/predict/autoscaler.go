@@ -3,6 +3,8 @@ package predict
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
@@ -31,10 +33,8 @@ func (s *simulation) autoscale() {
 }
 
 func (s *simulation) newNode(check *fit.Check) *snapshot.Node {
-	for _, node := range s.state.Coming() {
-		if !s.joined(node.Offer) && check.Fits(node) {
-			return node
-		}
+	if node := lists.Find(s.state.Coming(), func(node *snapshot.Node) bool { return !s.joined(node.Offer) && check.Fits(node) }); node != nil {
+		return node
 	}
 	// A pool whose launches fail leaves the pod Pending, for the diagnosis to say so.
 	offers := lists.Filter(check.Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing == "" })
@@ -67,17 +67,12 @@ func (s *simulation) joined(offer *snapshot.Offer) bool {
 
 // wantsItsOwnNode reports whether a rule may keep a pod's siblings from filling its node.
 func wantsItsOwnNode(pod *snapshot.Pod) bool {
-	for _, container := range pod.Spec.Containers {
-		for _, port := range container.Ports {
-			if port.HostPort != 0 {
-				return true
-			}
-		}
+	holdsPort := func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
 	}
-	for _, constraint := range pod.Spec.TopologySpreadConstraints {
-		if fit.IsHard(&constraint) || topology.Key(constraint.TopologyKey) == topology.Node {
-			return true
-		}
+	separates := func(c corev1.TopologySpreadConstraint) bool {
+		return fit.IsHard(&c) || topology.Key(c.TopologyKey) == topology.Node
 	}
-	return len(snapshot.RequiredAntiAffinity(&pod.Spec)) > 0
+	return slices.ContainsFunc(pod.Spec.Containers, holdsPort) || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, separates) ||
+		len(snapshot.RequiredAntiAffinity(&pod.Spec)) > 0
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -55,10 +56,8 @@ func (c *change) provision(o *snapshot.Objects, claim *corev1.PersistentVolumeCl
 }
 
 func classOf(claim *corev1.PersistentVolumeClaim, classes []*storagev1.StorageClass) *storagev1.StorageClass {
-	for _, class := range snapshot.Sorted(classes) {
-		if name := claim.Spec.StorageClassName; name == nil && class.Annotations[annotationDefaultClass] == "true" || name != nil && *name == class.Name {
-			return class
-		}
-	}
-	return nil
+	name := claim.Spec.StorageClassName
+	return lists.Find(snapshot.Sorted(classes), func(class *storagev1.StorageClass) bool {
+		return name == nil && class.Annotations[annotationDefaultClass] == "true" || name != nil && *name == class.Name
+	})
 }

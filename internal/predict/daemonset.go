@@ -98,10 +98,9 @@ func daemonLimits(set *appsv1.DaemonSet, nodes int) (surge, unavailable int) {
 // daemonModel is admit with the tolerations that the DaemonSet controller adds.
 func (s *simulation) daemonModel(w *snapshot.Workload) *corev1.Pod {
 	model := s.admit(w, w.Template, controlledBy("apps/v1", snapshot.KindDaemonSet, w.DaemonSet))
-	if model == nil {
-		return nil
+	if model != nil {
+		defaults.DaemonTolerations(&model.Spec)
 	}
-	defaults.DaemonTolerations(&model.Spec)
 	return model
 }
 

@@ -92,11 +92,12 @@ func (s *simulation) crowding(pod *snapshot.Pod, siblings []*snapshot.Pod) func(
 		if node == nil {
 			continue
 		}
-		if isOnDemand(node) {
+		spot := topology.IsSpot(node.Labels)
+		if !spot {
 			onDemand++
 		}
 		for key, weight := range weights {
-			if key != topology.SpotPool || !isOnDemand(node) {
+			if key != topology.SpotPool || spot {
 				crowds.add(key, node, weight)
 			}
 		}
@@ -105,11 +106,6 @@ func (s *simulation) crowding(pod *snapshot.Pod, siblings []*snapshot.Pod) func(
 		crowds[topology.CapacityType] = map[string]int{topology.OnDemand: -ruleWeight * ruleWeight}
 	}
 	return crowds.of
-}
-
-func isOnDemand(node *snapshot.Node) bool {
-	pool, _ := topology.SpotPool.Value(node.Labels)
-	return pool == topology.OnDemand
 }
 
 // dislike scores a node by the pods that the pod's soft rules count in its domains.

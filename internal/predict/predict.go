@@ -5,10 +5,13 @@ package predict
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
@@ -58,12 +61,9 @@ func findingsWithoutChange(s *snapshot.Snapshot, p policy.Policy, predicted []fi
 	if len(predicted) == 0 {
 		return bySubject
 	}
-	subjects := map[v1alpha1.Reference]bool{}
-	for _, f := range predicted {
-		subjects[keyOf(f.Subject)] = true
-	}
+	subjects := sets.New(lists.Map(predicted, func(f finding.Finding) v1alpha1.Reference { return keyOf(f.Subject) })...)
 	end := play(apply(s, snapshot.Objects{}, p), favourable).end()
-	for _, f := range analysis.Findings(end, p, func(ref v1alpha1.Reference) bool { return subjects[keyOf(ref)] }) {
+	for _, f := range analysis.Findings(end, p, func(ref v1alpha1.Reference) bool { return subjects.Has(keyOf(ref)) }) {
 		bySubject[keyOf(f.Subject)] = append(bySubject[keyOf(f.Subject)], f)
 	}
 	return bySubject

@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -60,10 +61,7 @@ func (c *change) applySets(o *snapshot.Objects, manifest snapshot.Objects) {
 
 func (s *simulation) startSets() {
 	for _, set := range s.sets {
-		w := s.applied.Workload(set.ref)
-		if w == nil {
-			w = &snapshot.Workload{Reference: set.ref}
-		}
+		w := cmp.Or(s.applied.Workload(set.ref), &snapshot.Workload{Reference: set.ref})
 		model := s.admit(w, set.template, set.owners)
 		if model == nil {
 			continue

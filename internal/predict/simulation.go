@@ -49,11 +49,7 @@ func play(c *change, l luck) *simulation {
 		onNewNodes:   map[v1alpha1.Reference][]*snapshot.Node{},
 		missingClass: map[v1alpha1.Reference]string{}, unmodelled: map[v1alpha1.Reference]string{},
 	}
-	for _, pod := range c.applied.Pods {
-		if pod.Unscheduled() && !s.placed(pod) {
-			s.queue = append(s.queue, pod)
-		}
-	}
+	s.queue = lists.Filter(c.applied.Pods, func(pod *snapshot.Pod) bool { return pod.Unscheduled() && !s.placed(pod) })
 	var steps []func()
 	for _, w := range c.applied.Workloads {
 		if step := s.controllerOf(w); step != nil {

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -83,7 +84,7 @@ func memberNames(set *appsv1.StatefulSet) []string {
 func member(set *appsv1.StatefulSet, model *corev1.Pod, name, revision string) *corev1.Pod {
 	pod := *model
 	pod.Name = name
-	pod.Labels = union(model.Labels, map[string]string{appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: name})
+	pod.Labels = labels.Merge(model.Labels, map[string]string{appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: name})
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		others := lists.Without(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
 		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: claim.Name, VolumeSource: corev1.VolumeSource{

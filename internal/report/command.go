@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // bareWord matches what no shell gives a meaning to. In zsh a leading = has one.
@@ -16,11 +17,7 @@ var bareWord = regexp.MustCompile(`^[\w./:-][\w./:=@-]*$`)
 
 // Kubectl gives a kubectl command line that a POSIX shell turns back into args.
 func Kubectl(args ...string) string {
-	line := []string{"kubectl"}
-	for _, arg := range args {
-		line = append(line, quote(arg))
-	}
-	return strings.Join(line, " ")
+	return strings.Join(append([]string{"kubectl"}, lists.Map(args, quote)...), " ")
 }
 
 // PatchCommand gives the line that applies a patch. The flags, such as --context, go before its own.

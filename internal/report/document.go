@@ -7,6 +7,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/exposure"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -47,15 +48,13 @@ type gapDocument struct {
 
 // EncodeFindings writes findings as JSON or YAML.
 func EncodeFindings(w io.Writer, format Format, findings []finding.Finding, gaps []snapshot.Gap) error {
-	document := findingsDocument{Findings: make([]findingDocument, len(findings)), Gaps: gapDocuments(gaps)}
-	for i, f := range findings {
-		patches := make([]patchDocument, len(f.Patches))
-		for j, patch := range f.Patches {
-			patches[j] = patchDocument{Patch: patch, Command: PatchCommand(patch)}
-		}
-		document.Findings[i] = findingDocument{Finding: f, Patches: patches}
+	withCommand := func(patch finding.Patch) patchDocument {
+		return patchDocument{Patch: patch, Command: PatchCommand(patch)}
 	}
-	return encode(w, format, document)
+	documents := lists.Map(findings, func(f finding.Finding) findingDocument {
+		return findingDocument{Finding: f, Patches: lists.Map(f.Patches, withCommand)}
+	})
+	return encode(w, format, findingsDocument{Findings: documents, Gaps: gapDocuments(gaps)})
 }
 
 // EncodeExposure writes exposure as JSON or YAML.
@@ -64,11 +63,7 @@ func EncodeExposure(w io.Writer, format Format, r exposure.Report, gaps []snapsh
 }
 
 func gapDocuments(gaps []snapshot.Gap) []gapDocument {
-	documents := make([]gapDocument, len(gaps))
-	for i, gap := range gaps {
-		documents[i] = gapDocument{Gap: gap, Message: GapMessage(gap)}
-	}
-	return documents
+	return lists.Map(gaps, func(gap snapshot.Gap) gapDocument { return gapDocument{Gap: gap, Message: GapMessage(gap)} })
 }
 
 func encode[D findingsDocument | exposureDocument](w io.Writer, format Format, document D) error {

@@ -113,9 +113,6 @@ func (p *page) casualties(class string, workloads []v1alpha1.Reference) {
 	if len(workloads) == 0 {
 		return
 	}
-	names := make([]string, len(workloads))
-	for i, ref := range workloads {
-		names[i] = ref.Namespace + "/" + ref.Name
-	}
+	names := lists.Map(workloads, func(ref v1alpha1.Reference) string { return ref.Namespace + "/" + ref.Name })
 	p.paragraph(4, "- ", span{normal, fmt.Sprintf("%d %s: %s", len(workloads), class, words.List(names))})
 }

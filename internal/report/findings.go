@@ -11,6 +11,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -59,13 +60,10 @@ func (d Diagnosis) summary(subjects int) span {
 		}
 		return span{green, "No findings " + d.Scope + "."}
 	}
-	counts := map[finding.Severity]int{}
-	for _, f := range d.Findings {
-		counts[f.Severity]++
-	}
 	var parts []string
 	for _, severity := range []finding.Severity{finding.Critical, finding.Warning, finding.Info} {
-		if n := counts[severity]; n > 1 && severity == finding.Warning {
+		n := lists.Count(d.Findings, func(f finding.Finding) bool { return f.Severity == severity })
+		if n > 1 && severity == finding.Warning {
 			parts = append(parts, words.Count(n, string(severity)))
 		} else if n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, severity))

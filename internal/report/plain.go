@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // Plain makes text safe for a terminal, a log or an event. Line breaks, other
@@ -57,9 +59,5 @@ func escape(text string, spell func(raw string) string) string {
 }
 
 func eachLine(document string, change func(string) string) string {
-	lines := strings.Split(document, "\n")
-	for i, line := range lines {
-		lines[i] = change(line)
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(lists.Map(strings.Split(document, "\n"), change), "\n")
 }

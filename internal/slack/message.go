@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/elbowroom/elbowroom/internal/events"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/report"
 )
 
@@ -36,10 +37,7 @@ func compose(notices []events.Notice) message {
 
 // list gives a line to each of the first notices, and counts the others.
 func list(notices []events.Notice, shown int) string {
-	var lines []string
-	for _, notice := range notices[:shown] {
-		lines = append(lines, line(notice))
-	}
+	lines := lists.Map(notices[:shown], line)
 	if rest := len(notices) - shown; rest > 0 {
 		lines = append(lines, fmt.Sprintf("… and %d more. `kubectl elbowroom diagnose -A` lists what stands.", rest))
 	}

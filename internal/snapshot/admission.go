@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 )
 
 // systemPriorities exist in every cluster, read or not.
@@ -53,16 +52,11 @@ func (s *Snapshot) ResolvePriority(spec *corev1.PodSpec) bool {
 	}
 	switch {
 	case class != nil:
-		UseClass(spec, class)
+		spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
 	case systemPriorities[name] != 0:
 		spec.Priority = new(systemPriorities[name])
 	case name != "":
 		return false
 	}
 	return true
-}
-
-// UseClass puts a pod into a PriorityClass.
-func UseClass(spec *corev1.PodSpec, class *schedulingv1.PriorityClass) {
-	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
 }

@@ -130,6 +130,11 @@ func RequiredAffinity(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 	return nil
 }
 
+// RequiredPodTerms gives a pod's required affinity terms, then its anti-affinity ones.
+func RequiredPodTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
+	return slices.Concat(RequiredAffinity(spec), RequiredAntiAffinity(spec))
+}
+
 // PodCondition gives a pod's condition of one type, or a zero one.
 func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, condition := range pod.Status.Conditions {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,17 +34,11 @@ func (s Signal) Declines() bool { return s.Kind > Launching }
 
 // EventTime gives when an event last occurred, whichever of its fields says so.
 func EventTime(event *corev1.Event) time.Time {
-	latest := event.CreationTimestamp.Time
-	times := []time.Time{event.LastTimestamp.Time, event.EventTime.Time}
+	times := []time.Time{event.CreationTimestamp.Time, event.LastTimestamp.Time, event.EventTime.Time}
 	if event.Series != nil {
 		times = append(times, event.Series.LastObservedTime.Time)
 	}
-	for _, t := range times {
-		if t.After(latest) {
-			latest = t
-		}
-	}
-	return latest
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // LatestSignals keeps the latest event on each pod to which classify gives a kind.

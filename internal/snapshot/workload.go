@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -81,13 +82,7 @@ func (w *Workload) Selector() *metav1.LabelSelector {
 
 // ReadyCount counts the pods that serve.
 func (w *Workload) ReadyCount() int {
-	ready := 0
-	for _, pod := range w.Pods {
-		if IsReady(pod.Pod) {
-			ready++
-		}
-	}
-	return ready
+	return lists.Count(w.Pods, func(pod *Pod) bool { return IsReady(pod.Pod) })
 }
 
 // Replicated reports whether the pods are long-running copies of each other.
@@ -120,10 +115,7 @@ func (w *Workload) Newest() *appsv1.ReplicaSet {
 		return nil
 	}
 	return slices.MaxFunc(w.ReplicaSets, func(a, b *appsv1.ReplicaSet) int {
-		if order := RevisionNumber(a) - RevisionNumber(b); order != 0 {
-			return order
-		}
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+		return cmp.Or(RevisionNumber(a)-RevisionNumber(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
 }
 

@@ -7,12 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/collect"
@@ -122,27 +116,8 @@ func ignoreShutdown(ctx context.Context, err error) error {
 }
 
 func (v *Informers) watchBuiltIns(ctx context.Context) error {
-	type inventory = collect.Inventory
-	shared := v.manager.GetCache()
-	sources := []source{
-		from(shared, &corev1.Namespace{}, func(i *inventory) *[]*corev1.Namespace { return &i.Namespaces }),
-		from(shared, &corev1.Node{}, func(i *inventory) *[]*corev1.Node { return &i.Nodes }),
-		from(shared, &corev1.Pod{}, func(i *inventory) *[]*corev1.Pod { return &i.Pods }),
-		from(shared, &appsv1.Deployment{}, func(i *inventory) *[]*appsv1.Deployment { return &i.Deployments }),
-		from(shared, &appsv1.ReplicaSet{}, func(i *inventory) *[]*appsv1.ReplicaSet { return &i.ReplicaSets }),
-		from(shared, &appsv1.StatefulSet{}, func(i *inventory) *[]*appsv1.StatefulSet { return &i.StatefulSets }),
-		from(shared, &appsv1.DaemonSet{}, func(i *inventory) *[]*appsv1.DaemonSet { return &i.DaemonSets }),
-		from(shared, &batchv1.Job{}, func(i *inventory) *[]*batchv1.Job { return &i.Jobs }),
-		from(shared, &corev1.ReplicationController{}, func(i *inventory) *[]*corev1.ReplicationController { return &i.ReplicationControllers }),
-		from(shared, &policyv1.PodDisruptionBudget{}, func(i *inventory) *[]*policyv1.PodDisruptionBudget { return &i.DisruptionBudgets }),
-		from(shared, &corev1.LimitRange{}, func(i *inventory) *[]*corev1.LimitRange { return &i.LimitRanges }),
-		from(shared, &corev1.ResourceQuota{}, func(i *inventory) *[]*corev1.ResourceQuota { return &i.Quotas }),
-		from(shared, &corev1.PersistentVolumeClaim{}, func(i *inventory) *[]*corev1.PersistentVolumeClaim { return &i.Claims }),
-		from(shared, &corev1.PersistentVolume{}, func(i *inventory) *[]*corev1.PersistentVolume { return &i.Volumes }),
-		from(shared, &storagev1.StorageClass{}, func(i *inventory) *[]*storagev1.StorageClass { return &i.StorageClasses }),
-		from(shared, &schedulingv1.PriorityClass{}, func(i *inventory) *[]*schedulingv1.PriorityClass { return &i.PriorityClasses }),
-		{shared, &corev1.ConfigMap{}, addStatus},
-	}
+	builtIn, _, event := collect.Slots()
+	sources := v.shared(builtIn)
 	// HistoryOf all events, only the autoscalers' are read. A field selector takes one value, so each has a cache of its own.
 	for _, autoscaler := range trim.EventSources {
 		events, err := cache.New(v.manager.GetConfig(), cache.Options{
@@ -153,7 +128,7 @@ func (v *Informers) watchBuiltIns(ctx context.Context) error {
 			return err
 		}
 		go func() { _ = events.Start(ctx) }() // it fails only if started twice
-		sources = append(sources, from(events, &corev1.Event{}, func(i *inventory) *[]*corev1.Event { return &i.Events }))
+		sources = append(sources, source{events, event})
 	}
 	return v.watch(ctx, sources...)
 }
@@ -173,10 +148,8 @@ func (v *Informers) discover(ctx context.Context, hasKarpenter bool) (bool, erro
 	if hasKarpenter {
 		return true, nil
 	}
-	shared := v.manager.GetCache()
-	err = v.watch(ctx,
-		from(shared, &karpv1.NodePool{}, func(i *collect.Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
-		from(shared, &karpv1.NodeClaim{}, func(i *collect.Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }))
+	_, karpenter, _ := collect.Slots()
+	err = v.watch(ctx, v.shared(karpenter)...)
 	if meta.IsNoMatchError(err) {
 		return false, nil
 	}
@@ -215,27 +188,14 @@ func (v *Informers) WatchPods(ctx context.Context, updated func(old, pod *corev1
 	return err
 }
 
-// source is one kind of object, and where in an inventory it goes.
+// source is one kind of object, and the cache that holds it.
 type source struct {
-	cache  cache.Cache
-	object client.Object
-	add    func(*collect.Inventory, []any)
+	cache cache.Cache
+	collect.Slot
 }
 
-func from[T client.Object](c cache.Cache, object T, field func(*collect.Inventory) *[]T) source {
-	return source{c, object, func(inventory *collect.Inventory, items []any) {
-		*field(inventory) = append(*field(inventory), itemsOf[T](items)...)
-	}}
-}
-
-func itemsOf[T client.Object](items []any) []T {
-	return lists.Map(items, func(item any) T { return item.(T) })
-}
-
-func addStatus(inventory *collect.Inventory, items []any) {
-	for _, status := range snapshot.Sorted(itemsOf[*corev1.ConfigMap](items)) {
-		inventory.AddStatus(status)
-	}
+func (v *Informers) shared(slots []collect.Slot) []source {
+	return lists.Map(slots, func(slot collect.Slot) source { return source{v.manager.GetCache(), slot} })
 }
 
 // watch adds all the sources or none, once they have synced.
@@ -243,14 +203,14 @@ func (v *Informers) watch(ctx context.Context, sources ...source) error {
 	var readers []func(*collect.Inventory)
 	var synced []toolscache.InformerSynced
 	for _, s := range sources {
-		informer, err := s.cache.GetInformer(ctx, s.object, cache.BlockUntilSynced(false))
+		informer, err := s.cache.GetInformer(ctx, s.Empty, cache.BlockUntilSynced(false))
 		if err != nil {
-			return fmt.Errorf("watching %T: %w", s.object, err)
+			return fmt.Errorf("watching %T: %w", s.Empty, err)
 		}
 		// Listing through the client would copy every object for every snapshot.
 		stored, ok := informer.(toolscache.SharedInformer)
 		if !ok {
-			return fmt.Errorf("watching %T: the informer has no store", s.object)
+			return fmt.Errorf("watching %T: the informer has no store", s.Empty)
 		}
 		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 			AddFunc: func(any) { v.Poke() }, UpdateFunc: func(any, any) { v.Poke() }, DeleteFunc: func(any) { v.Poke() },
@@ -258,7 +218,11 @@ func (v *Informers) watch(ctx context.Context, sources ...source) error {
 			return err
 		}
 		synced = append(synced, informer.HasSynced)
-		readers = append(readers, func(inventory *collect.Inventory) { s.add(inventory, stored.GetStore().List()) })
+		readers = append(readers, func(inventory *collect.Inventory) {
+			for _, item := range stored.GetStore().List() {
+				s.Add(inventory, item.(client.Object))
+			}
+		})
 	}
 	if !toolscache.WaitForCacheSync(ctx.Done(), synced...) {
 		return ctx.Err()

@@ -3,11 +3,14 @@
 package topology
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // Key divides nodes into domains. It is a node label, or one of the derived keys below.
@@ -30,10 +33,13 @@ const (
 	OnDemand = "on-demand"
 )
 
-var builtIn = []struct {
+// wording is how a key is written, and how one of its domains is called.
+type wording struct {
 	key        Key
 	name, noun string
-}{
+}
+
+var builtIn = []wording{
 	{Node, "node", "node"},
 	{Zone, "zone", "zone"},
 	{InstanceType, "instance-type", "instance type"},
@@ -58,41 +64,24 @@ var azureSize = regexp.MustCompile(`(?i)^standard_([a-z]+)\d+(?:-\d+)?(.*)$`)
 
 // Named gives the built-in key with this name, in any letter case.
 func Named(name string) (Key, bool) {
-	for _, known := range builtIn {
-		if strings.EqualFold(known.name, name) {
-			return known.key, true
-		}
-	}
-	return "", false
+	key := lists.Find(builtIn, func(known wording) bool { return strings.EqualFold(known.name, name) }).key
+	return key, key != ""
 }
 
 // Names lists the built-in keys as users write them.
 func Names() []string {
-	names := make([]string, len(builtIn))
-	for i, known := range builtIn {
-		names[i] = known.name
-	}
-	return names
+	return lists.Map(builtIn, func(known wording) string { return known.name })
 }
 
 // Name is the key as users write it.
-func (k Key) Name() string {
-	for _, known := range builtIn {
-		if known.key == k {
-			return known.name
-		}
-	}
-	return string(k)
-}
+func (k Key) Name() string { return cmp.Or(k.wording().name, string(k)) }
 
 // Noun names one of the key's domains in a sentence.
-func (k Key) Noun() string {
-	for _, known := range builtIn {
-		if known.key == k {
-			return known.noun
-		}
-	}
-	return string(k) + " value"
+func (k Key) Noun() string { return cmp.Or(k.wording().noun, string(k)+" value") }
+
+// wording is empty for a key that is not built in.
+func (k Key) wording() wording {
+	return lists.Find(builtIn, func(known wording) bool { return known.key == k })
 }
 
 // Value gives the domain of a node with these labels.

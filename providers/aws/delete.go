@@ -10,11 +10,8 @@ import (
 )
 
 // Delete implements cloud.Provider. A group that is gone, or going, is no failure.
-func (p *provider) Delete(ctx context.Context, name string) error {
-	return classify(p.remove(ctx, name))
-}
-
-func (p *provider) remove(ctx context.Context, name string) error {
+func (p *provider) Delete(ctx context.Context, name string) (err error) {
+	defer func() { err = classify(err) }()
 	c, err := p.findClone(ctx, name)
 	if c == nil || c.isDeleting() {
 		return err

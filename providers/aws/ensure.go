@@ -10,12 +10,8 @@ import (
 )
 
 // Ensure implements cloud.Provider. It keeps nothing between calls, so any process can take up what another began.
-func (p *provider) Ensure(ctx context.Context, pool cloud.Pool) (cloud.Group, error) {
-	group, err := p.ensure(ctx, pool)
-	return group, classify(err)
-}
-
-func (p *provider) ensure(ctx context.Context, pool cloud.Pool) (cloud.Group, error) {
+func (p *provider) Ensure(ctx context.Context, pool cloud.Pool) (_ cloud.Group, err error) {
+	defer func() { err = classify(err) }()
 	name := p.name(pool)
 	c, err := p.findClone(ctx, name)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
@@ -48,7 +49,8 @@ func (p *provider) clones(ctx context.Context) ([]*clone, error) {
 	if err != nil {
 		return nil, err
 	}
-	tagged, err := p.filterScalingGroups(ctx, "tag:"+ownerTag, p.cluster)
+	owned := asgtypes.Filter{Name: new("tag:" + ownerTag), Values: []string{p.cluster}}
+	tagged, err := p.scalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{Filters: []asgtypes.Filter{owned}})
 	if err != nil {
 		return nil, err
 	}

@@ -59,10 +59,6 @@ func (p *provider) scalingGroups(ctx context.Context, input *autoscaling.Describ
 	return groups, nil
 }
 
-func (p *provider) filterScalingGroups(ctx context.Context, filter, value string) ([]asgtypes.AutoScalingGroup, error) {
-	return p.scalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{Filters: []asgtypes.Filter{{Name: &filter, Values: []string{value}}}})
-}
-
 // findScalingGroup gives nil where there is none.
 func (p *provider) findScalingGroup(ctx context.Context, name string) (*asgtypes.AutoScalingGroup, error) {
 	if name == "" {

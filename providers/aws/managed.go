@@ -48,7 +48,7 @@ func (p *provider) createNodegroup(ctx context.Context, s *source, pool cloud.Po
 		NodeRole:         from.NodeRole,
 		Labels:           cloneLabels(from.Labels),
 		Taints:           from.Taints,
-		Tags:             p.nodegroupTags(s, pool),
+		Tags:             p.inherit(from.Tags, pool),
 		UpdateConfig:     from.UpdateConfig,
 		NodeRepairConfig: from.NodeRepairConfig,
 		// ClientRequestToken is left to the SDK. A fixed one could replay the answer for a group that has since been deleted.

@@ -9,8 +9,10 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 const (
@@ -47,24 +49,14 @@ func (p *provider) inherit(from map[string]string, pool cloud.Pool) map[string]s
 	return tags
 }
 
-func (p *provider) nodegroupTags(s *source, pool cloud.Pool) map[string]string {
-	return p.inherit(s.nodegroup.Tags, pool)
-}
-
 // scalingTags let cluster-autoscaler find a clone, and know its nodes while it has none.
 // It works out the type, zone, architecture, CPUs and memory by itself.
 func (p *provider) scalingTags(s *source, pool cloud.Pool) map[string]string {
-	from := tagsOf(s.scaling)
-	tags := p.inherit(from, pool)
 	defaults := map[string]string{autoscalerTagPrefix + "enabled": "true", autoscalerTagPrefix + p.cluster: "owned", clusterTagPrefix + p.cluster: "owned"}
 	if size := s.diskSize(); size > 0 {
 		defaults[resourceTagPrefix+string(corev1.ResourceEphemeralStorage)] = fmt.Sprintf("%dG", size)
 	}
-	for key, value := range defaults {
-		if _, set := tags[key]; !set {
-			tags[key] = value
-		}
-	}
+	tags := labels.Merge(defaults, p.inherit(tagsOf(s.scaling), pool))
 	for key, value := range s.labels {
 		tags[labelTagPrefix+key] = value
 	}
@@ -104,7 +96,7 @@ func (p *provider) checkTags(s *source) error {
 	pool := cloud.Pool{Source: s.name, InstanceType: richest}
 	count := len(p.scalingTags(s, pool))
 	if s.nodegroup != nil {
-		count = max(count+eksTags, len(p.nodegroupTags(s, pool)))
+		count = max(count+eksTags, len(p.inherit(s.nodegroup.Tags, pool)))
 	}
 	if count > mostTags {
 		return s.refuse(fmt.Sprintf("its tags, labels and taints would take %d tags, and AWS allows %d", count, mostTags))
@@ -120,12 +112,10 @@ func (s *source) tagList(group string, tags map[string]string) []asgtypes.Tag {
 			propagated[sdk.ToString(tag.Key)] = sdk.ToBool(tag.PropagateAtLaunch)
 		}
 	}
-	var list []asgtypes.Tag
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		list = append(list, asgtypes.Tag{
+	return lists.Map(slices.Sorted(maps.Keys(tags)), func(key string) asgtypes.Tag {
+		return asgtypes.Tag{
 			ResourceType: sdk.String("auto-scaling-group"), ResourceId: &group,
 			Key: &key, Value: sdk.String(tags[key]), PropagateAtLaunch: sdk.Bool(propagated[key]),
-		})
-	}
-	return list
+		}
+	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // action is what a role must allow for a call.
@@ -179,11 +180,5 @@ func value[T any](field *T) (v T) {
 
 // values reads a list of the SDK's models.
 func values[T any](fields []*T) []T {
-	list := make([]T, 0, len(fields))
-	for _, field := range fields {
-		if field != nil {
-			list = append(list, *field)
-		}
-	}
-	return list
+	return lists.Map(lists.Without(fields, func(field *T) bool { return field == nil }), value[T])
 }

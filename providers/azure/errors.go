@@ -18,6 +18,7 @@ import (
 	aks "github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // longestText keeps Azure's words short enough for an event.
@@ -145,10 +146,7 @@ func errorBody(response *http.Response) (detail aks.ErrorDetail) {
 
 // describe puts the innermost errors first, as they are the ones that name the cause.
 func describe(detail aks.ErrorDetail) string {
-	var parts []string
-	for _, inner := range values(detail.Details) {
-		parts = append(parts, describe(inner))
-	}
+	parts := lists.Map(values(detail.Details), describe)
 	parts = append(parts, strings.Trim(value(detail.Code)+": "+value(detail.Message), ": "))
 	return strings.Join(parts, "; ")
 }

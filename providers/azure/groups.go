@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // One list serves all that the caller asks in a turn: AKS refills a subscription's reads at one a second.
@@ -28,12 +29,7 @@ func (p *provider) Groups(ctx context.Context) ([]cloud.Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	var groups []cloud.Group
-	for _, pool := range pools {
-		if p.owns(pool) {
-			groups = append(groups, pool.group(c))
-		}
-	}
+	groups := lists.Map(lists.Filter(pools, p.owns), func(pool agentPool) cloud.Group { return pool.group(c) })
 	slices.SortFunc(groups, func(a, b cloud.Group) int { return strings.Compare(a.Name, b.Name) })
 	return groups, nil
 }

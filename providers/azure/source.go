@@ -34,13 +34,8 @@ func (p *provider) Template(ctx context.Context, name string) (cloud.Template, e
 	template.Labels[aksPrefix+"mode"] = "user"
 	template.Labels[aksPrefix+"priority"] = "spot"
 	template.Labels[spotKey] = "spot"
-	for _, taint := range s.userTaints() {
-		template.Taints = append(template.Taints, parseTaint(taint))
-	}
-	template.Taints = append(template.Taints, corev1.Taint{Key: spotKey, Value: "spot", Effect: corev1.TaintEffectNoSchedule})
-	for _, zone := range slices.Sorted(slices.Values(s.zones())) {
-		template.Zones = append(template.Zones, c.zoneLabel(zone))
-	}
+	template.Taints = append(lists.Map(s.userTaints(), parseTaint), corev1.Taint{Key: spotKey, Value: "spot", Effect: corev1.TaintEffectNoSchedule})
+	template.Zones = lists.Map(slices.Sorted(slices.Values(s.zones())), c.zoneLabel)
 	for _, t := range c.types {
 		if size, _ := c.size(t.Name); len(s.zonesFor(size)) > 0 && s.lack(size) == "" {
 			template.InstanceTypes = append(template.InstanceTypes, t.Name)

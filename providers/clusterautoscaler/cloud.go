@@ -1,6 +1,7 @@
 package clusterautoscaler
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
@@ -63,12 +65,9 @@ func Annotate(capacity *snapshot.Capacity, view *cloud.View, nodes []*corev1.Nod
 
 // PoolOf gives an owned group as cluster-autoscaler reports it, or nil until it has noticed the group.
 func PoolOf(pools []*snapshot.Pool, group cloud.Group) *snapshot.Pool {
-	for _, pool := range pools {
-		if pool.Autoscaler == snapshot.ClusterAutoscaler && group.AutoscalerName != "" && strings.HasPrefix(pool.Ref.Name, group.AutoscalerName) {
-			return pool
-		}
-	}
-	return nil
+	return lists.Find(pools, func(pool *snapshot.Pool) bool {
+		return pool.Autoscaler == snapshot.ClusterAutoscaler && group.AutoscalerName != "" && strings.HasPrefix(pool.Ref.Name, group.AutoscalerName)
+	})
 }
 
 // describeOwned replaces guesses about an owned group with what the cloud says of it.
@@ -122,12 +121,7 @@ func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offerin
 	capacity := snapshot.ResourcesOf(t.Capacity)
 	shape := instancetype.Shape{CPUs: capacity.CPU / 1000, Memory: capacity.Memory}
 	allocatable := capacity.Minus(shape.Capacity()).Plus(shape.Allocatable(request.Requests))
-	allocatable.Pods = shape.Capacity().Pods
-	for _, pods := range []int64{t.Pods, template.Pods} {
-		if pods > 0 {
-			allocatable.Pods = pods
-		}
-	}
+	allocatable.Pods = cmp.Or(template.Pods, t.Pods, shape.Capacity().Pods)
 	return snapshot.Offer{Labels: labels, Capacity: capacity, Allocatable: allocatable, Certainty: snapshot.Estimated, Price: offering.Price}
 }
 

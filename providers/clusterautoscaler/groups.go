@@ -12,6 +12,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/cloud"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -57,9 +58,7 @@ func describe(g group, nodes []*corev1.Node) *snapshot.Pool {
 		Limits:     corev1.ResourceList{snapshot.ResourceNodes: *resource.NewQuantity(int64(g.Health.MaxSize), resource.DecimalSI)},
 		Usage:      snapshot.Resources{}.With(snapshot.ResourceNodes, int64(g.Health.Target)),
 		Mixed:      templates.mixed(),
-	}
-	for _, node := range nodes {
-		pool.Nodes = append(pool.Nodes, node.Name)
+		Nodes:      lists.Map(nodes, (*corev1.Node).GetName),
 	}
 	if len(nodes) > 0 {
 		pool.Taints = snapshot.LastingTaints(nodes[0])

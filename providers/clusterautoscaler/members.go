@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // groupLabels hold the name of a node's group, or the part of it that the user chose.
@@ -30,7 +31,7 @@ func assign(nodes []*corev1.Node, groups []group) map[string][]*corev1.Node {
 		}
 		if name := nameOfGroup(node, groups); name != "" {
 			members[name] = append(members[name], node)
-		} else if !isControlPlane(node) {
+		} else if !metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/control-plane") {
 			unmatched = append(unmatched, node)
 		}
 	}
@@ -66,9 +67,4 @@ func nameOfGroup(node *corev1.Node, groups []group) string {
 		}
 	}
 	return best
-}
-
-func isControlPlane(node *corev1.Node) bool {
-	_, ok := node.Labels["node-role.kubernetes.io/control-plane"]
-	return ok
 }

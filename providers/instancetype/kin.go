@@ -3,6 +3,7 @@ package instancetype
 import (
 	"strings"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -21,9 +22,5 @@ func Akin(instanceType string) []string {
 
 // UsualSizes lists the sizes that nearly every AWS family has.
 func UsualSizes(family string) []string {
-	var types []string
-	for _, size := range []string{"large", "xlarge", "2xlarge", "4xlarge", "12xlarge"} {
-		types = append(types, family+"."+size)
-	}
-	return types
+	return lists.Map([]string{"large", "xlarge", "2xlarge", "4xlarge", "12xlarge"}, func(size string) string { return family + "." + size })
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -31,14 +32,9 @@ func setAddedTypes(pool *karpv1.NodePool, names []string) {
 
 // typeList gives the requirement that lists a pool's types, or nil.
 func typeList(pool *karpv1.NodePool) *karpv1.NodeSelectorRequirementWithMinValues {
-	requirements := pool.Spec.Template.Spec.Requirements
-	i := slices.IndexFunc(requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool {
+	return lists.Find(lists.Pointers(pool.Spec.Template.Spec.Requirements), func(r *karpv1.NodeSelectorRequirementWithMinValues) bool {
 		return canonical(r.Key) == corev1.LabelInstanceTypeStable && r.Operator == corev1.NodeSelectorOpIn
 	})
-	if i < 0 {
-		return nil
-	}
-	return &requirements[i]
 }
 
 // AddTypes adds to a pool's list of types, and notes those that were not on it.

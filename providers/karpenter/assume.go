@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
 )
@@ -66,11 +67,7 @@ func (c *catalogue) mostMemory() int64 {
 func (c *catalogue) mostCPUs() int64 {
 	most := instancetype.MostCPUs
 	if sizes, closed := c.listed(c.keyOf("instance-size")); closed {
-		cpus := make([]int64, len(sizes))
-		for i, size := range sizes {
-			cpus[i] = instancetype.AWSCPUs(size)
-		}
-		if slices.Min(cpus) > 0 {
+		if cpus := lists.Map(sizes, instancetype.AWSCPUs); slices.Min(cpus) > 0 {
 			most = slices.Max(cpus)
 		}
 	}

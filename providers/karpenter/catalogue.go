@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -49,7 +50,7 @@ func (c *catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
 		if snapshot.IsUnknown(name) {
 			s.labels[corev1.LabelInstanceTypeStable] = c.unknownName(request.Serial)
 		}
-		if !c.allows(s) {
+		if len(c.refusing(s)) > 0 {
 			continue
 		}
 		for _, labels := range c.variants(s, sets.List(keys), request) {
@@ -102,10 +103,6 @@ func (c *catalogue) listed(key string) (values []string, closed bool) {
 
 // keyOf gives the pool's key for a trait such as instance-family, under whichever provider's prefix.
 func (c *catalogue) keyOf(trait string) string {
-	for _, key := range sets.List(c.requirements.Keys()) {
-		if strings.HasSuffix(key, "/"+trait) {
-			return key
-		}
-	}
-	return "none/" + trait
+	key := lists.Find(sets.List(c.requirements.Keys()), func(key string) bool { return strings.HasSuffix(key, "/"+trait) })
+	return cmp.Or(key, "none/"+trait)
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -93,10 +94,7 @@ func Retire(companion *karpv1.NodePool) {
 
 // DriftAll changes a companion's template, so that Karpenter wants to replace all its nodes. Follow takes that back.
 func DriftAll(companion *karpv1.NodePool) {
-	if companion.Spec.Template.Annotations == nil {
-		companion.Spec.Template.Annotations = map[string]string{}
-	}
-	companion.Spec.Template.Annotations[annotationHandedBack] = "true"
+	companion.Spec.Template.Annotations = labels.Merge(companion.Spec.Template.Annotations, labels.Set{annotationHandedBack: "true"})
 }
 
 // Lags reports whether the companion is not yet as Follow and OpenBudget would leave it.

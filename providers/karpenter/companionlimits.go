@@ -2,6 +2,7 @@ package karpenter
 
 import (
 	"encoding/json"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -26,9 +27,7 @@ func ownLimits(companion *karpv1.NodePool) corev1.ResourceList {
 		return own
 	}
 	own = corev1.ResourceList{}
-	for name, limit := range companion.Spec.Limits {
-		own[name] = limit
-	}
+	maps.Copy(own, companion.Spec.Limits)
 	if limit, err := resource.ParseQuantity(companion.Annotations[annotationFrozen]); err == nil {
 		own[corev1.ResourceCPU] = limit
 	}

@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -99,8 +100,7 @@ func (w PoolWriter) podsOn(ctx context.Context, claims []*karpv1.NodeClaim) (pod
 		if err := w.Client.List(ctx, &list, client.MatchingFields{"spec.nodeName": claim.Status.NodeName}); err != nil {
 			return nil, err
 		}
-		for i := range list.Items {
-			pod := &list.Items[i]
+		for _, pod := range lists.Pointers(list.Items) {
 			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind != snapshot.KindDaemonSet && !snapshot.IsFinished(pod) {
 				pods = append(pods, pod)
 			}
@@ -121,8 +121,7 @@ func (w PoolWriter) replacing(ctx context.Context, pods []*corev1.Pod) (bool, er
 		if err := w.Client.List(ctx, &list, client.InNamespace(pod.Namespace)); err != nil {
 			return false, err
 		}
-		for i := range list.Items {
-			other := &list.Items[i]
+		for _, other := range lists.Pointers(list.Items) {
 			owner := metav1.GetControllerOfNoCopy(other)
 			stopping := other.DeletionTimestamp != nil && w.Clock.Since(other.DeletionTimestamp.Time) < startTime
 			starting := !snapshot.IsReady(other) && !snapshot.IsFinished(other) && w.Clock.Since(other.CreationTimestamp.Time) < startTime

@@ -41,10 +41,8 @@ func Describe(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*kar
 		}
 		pool := describe(nodePool, known)
 		pool.Nodes = members[nodePool.Name]
-		for _, claim := range claims {
-			if claim.Labels[karpv1.NodePoolLabelKey] == nodePool.Name {
-				addClaim(pool, claim, joined)
-			}
+		for _, claim := range ClaimsOf(nodePool, claims) {
+			addClaim(pool, claim, joined)
 		}
 		capacity.Pools = append(capacity.Pools, pool)
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -61,10 +62,8 @@ func zonesNamed(event *corev1.Event) []string {
 	if match == nil {
 		return nil
 	}
-	var zones []string
-	for entry := range strings.SplitSeq(strings.TrimSuffix(match[1], ", "), ", ") {
+	return lists.Map(strings.Split(strings.TrimSuffix(match[1], ", "), ", "), func(entry string) string {
 		zone, _, _ := strings.Cut(entry, ":")
-		zones = append(zones, zone)
-	}
-	return zones
+		return zone
+	})
 }

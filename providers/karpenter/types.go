@@ -63,12 +63,7 @@ func sizesWith(cpus []string) []string {
 	return sizes
 }
 
-// allows reports whether a type meets the pool's requirements, as far as it is known.
-func (c *catalogue) allows(s shape) bool {
-	return len(c.refusing(s)) == 0
-}
-
-// refusing lists the keys of the requirements that keep a type out of the pool.
+// refusing lists the keys of the requirements that keep a type out of the pool, as far as it is known.
 func (c *catalogue) refusing(s shape) []string {
 	var keys []string
 	for key, requirement := range c.requirements {

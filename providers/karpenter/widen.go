@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -28,8 +29,7 @@ func (c *catalogue) Widen(key, value string) (snapshot.Widener, bool) {
 		}
 	}
 	pool, changed := c.nodePool.DeepCopy(), false
-	for i := range pool.Spec.Template.Spec.Requirements {
-		r := &pool.Spec.Template.Spec.Requirements[i]
+	for _, r := range lists.Pointers(pool.Spec.Template.Spec.Requirements) {
 		value, ok := wanted[canonical(r.Key)]
 		switch {
 		case !ok:
@@ -49,11 +49,9 @@ func (c *catalogue) Widen(key, value string) (snapshot.Widener, bool) {
 
 // Requirements implements snapshot.Widener.
 func (c *catalogue) Requirements() []snapshot.Requirement {
-	all := make([]snapshot.Requirement, len(c.nodePool.Spec.Template.Spec.Requirements))
-	for i, r := range c.nodePool.Spec.Template.Spec.Requirements {
-		all[i] = snapshot.Requirement(r)
-	}
-	return all
+	return lists.Map(c.nodePool.Spec.Template.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) snapshot.Requirement {
+		return snapshot.Requirement(r)
+	})
 }
 
 // Known implements snapshot.Widener.
