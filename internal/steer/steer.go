@@ -42,8 +42,8 @@ const noNode = "no-node.elbowroom.dev"
 
 // Replace confines the replacement of a detached pod to a placement, for as long as that pod lives.
 //
-// The first alternative names the old pod's node, from which only that pod repels it. So the replacement has a place
-// if the old pod dies, controller or no. Karpenter reads only the first alternative, and no node names, so it
+// The last alternative names the old pod's node, from which only that pod repels it. So the replacement has a place
+// if the old pod dies, controller or no. Karpenter falls back on the last alternative, and reads no node names, so it
 // is also free to put the pod anywhere when it later drifts or consolidates its node.
 func Replace(pod *corev1.Pod, placement *v1alpha1.Placement, old types.UID) {
 	term, home := nodeTerm(placement), noNode
@@ -58,7 +58,7 @@ func Replace(pod *corev1.Pod, placement *v1alpha1.Placement, old types.UID) {
 		}
 	}
 	if !isEmpty(term) {
-		Narrow(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{NodeName(corev1.NodeSelectorOpIn, home)}}, term)
+		Narrow(&pod.Spec, term, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{NodeName(corev1.NodeSelectorOpIn, home)}})
 	}
 	marks.Annotate(pod, marks.Adjusted, "true")
 }

@@ -169,6 +169,7 @@ func TestNoMoveStartsWhileTheWebhookIsOutOfReach(t *testing.T) {
 	w.kubectl("taint", "node", "worker-2", "closed:NoSchedule")
 	webhook := w.runReplica(w.install(modeAll))
 	w.must(w.Route(w.ctx, chart.Namespace, chart.Release, 443, w.freeAddress()))
+	w.CutConnections()
 	w.until("the webhook to be out of reach", func() bool { return !w.webhookAnswers() })
 	w.kubectl("taint", "node", "worker-2", "closed-")
 	w.until("the repair to wait for the webhook, or to begin", func() bool {

@@ -120,7 +120,7 @@ func (s *scaler) shrink(nodes []corev1.Node, pods []corev1.Pod, sizes map[string
 			return pod.Annotations[marks.SafeToEvict] == "false" ||
 				!slices.ContainsFunc(nodes, func(other corev1.Node) bool { return other.Name != node.Name && takes(&other, &pod) })
 		}
-		if time.Since(node.CreationTimestamp.Time) < unneededTime || slices.ContainsFunc(own, stays) {
+		if time.Since(node.CreationTimestamp.Time) < unneededTime || node.Annotations[marks.ScaleDownDisabled] == "true" || slices.ContainsFunc(own, stays) {
 			continue
 		}
 		var err error

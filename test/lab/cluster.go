@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -87,7 +88,8 @@ type Cluster struct {
 	mu        sync.Mutex
 	processes []*Process
 	// routes gives the loopback address for the address of a Service.
-	routes map[string]string
+	routes  map[string]string
+	tunnels []net.Conn
 }
 
 // Start brings up a cluster, after building any program that it lacks. ctx

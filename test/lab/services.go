@@ -51,6 +51,16 @@ func (c *Cluster) Route(ctx context.Context, namespace, name string, port int, a
 	return c.route(net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(port)), address)
 }
 
+// CutConnections ends those that the API server has to any Service, which it would otherwise keep using whatever the routes are.
+func (c *Cluster) CutConnections() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, caller := range c.tunnels {
+		_ = caller.Close()
+	}
+	c.tunnels = nil
+}
+
 func (c *Cluster) route(from, to string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -93,6 +103,7 @@ func (c *Cluster) tunnel(caller net.Conn) {
 	}
 	c.mu.Lock()
 	address, routed := c.routes[request.RequestURI]
+	c.tunnels = append(c.tunnels, caller)
 	c.mu.Unlock()
 	if !routed {
 		return
