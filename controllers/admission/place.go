@@ -16,7 +16,7 @@ import (
 
 // place adjusts a replica, and steers it if an open step is waiting for it.
 func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, requestID string) error {
-	open, err := h.OpenRemediations(ctx, state.AnyOpen)
+	open, err := state.OpenRemediations(ctx, h.View, state.AnyOpen)
 	if err != nil {
 		return err
 	}

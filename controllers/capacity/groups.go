@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/elbowroom/elbowroom/internal/cloud"
@@ -76,12 +77,8 @@ func (k *Keeper) Want(pool cloud.Pool) (*cloud.Group, *cloud.Error) {
 		k.poke()
 	}
 	k.wanted.renewed, k.attentive = time.Now(), time.Now().Add(k.policy.Limits.MoveTimeout.Duration)
-	if k.view != nil {
-		if i := slices.IndexFunc(k.view.Groups, func(g cloud.Group) bool { return g.Pool == pool }); i >= 0 {
-			return &k.view.Groups[i], k.wanted.failure
-		}
-	}
-	return nil, k.wanted.failure
+	groups := lists.Pointers(ptr.Deref(k.view, cloud.View{}).Groups)
+	return lists.Find(groups, func(g *cloud.Group) bool { return g.Pool == pool }), k.wanted.failure
 }
 
 // Retire asks for an owned group to be deleted, if it is still empty by then. While one is asked for, others are not heard.

@@ -11,6 +11,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
@@ -74,13 +75,8 @@ func (d *Controller) urgency(w *snapshot.Workload) (most state.Urgency) {
 	return most
 }
 
-func (all verdicts) failures() (count int) {
-	for _, v := range all {
-		if v.failed {
-			count++
-		}
-	}
-	return count
+func (all verdicts) failures() int {
+	return lists.Count(slices.Collect(maps.Values(all)), func(v verdict) bool { return v.failed })
 }
 
 func verdictOf(found analysis.Verdict) (v verdict) {

@@ -78,8 +78,7 @@ func (r *run) beginRound(ctx context.Context) error {
 			return r.idle(ctx, w, "waiting: "+why)
 		}
 		i := slices.IndexFunc(round, func(step *v1alpha1.StepStatus) bool {
-			_, asked := c.Rehearsals[workloadOf(c, step)]
-			return state.Disrupts(step.Step) && !asked
+			return state.Disrupts(step.Step) && c.Rehearsals[c.Snapshot.Workload(*step.Workload)] == diagnose.Rehearsal{}
 		})
 		if i < 0 {
 			return r.openInTurn(ctx, c, w, round)
@@ -93,13 +92,6 @@ func (r *run) beginRound(ctx context.Context) error {
 			return r.idle(ctx, w, "waiting for "+waiting.What)
 		}
 	}
-}
-
-func workloadOf(c *diagnose.Cluster, step *v1alpha1.StepStatus) *snapshot.Workload {
-	if step.Workload == nil {
-		return nil
-	}
-	return c.Snapshot.Workload(*step.Workload)
 }
 
 func (r *run) openInTurn(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, round []*v1alpha1.StepStatus) error {
@@ -189,12 +181,8 @@ func (r *run) withoutRepeats(steps []v1alpha1.Step) []v1alpha1.Step {
 			// This is one more try after a launch that failed, not a need that the next plan would show met.
 			return r.lastStep(plan.AddsCapacity) >= 0
 		}
-		return (!plan.Active(step) || step.Action == v1alpha1.ActionRecreatePod) && r.hasTaken(step.Action)
+		return (!plan.Active(step) || step.Action == v1alpha1.ActionRecreatePod) && r.lastStep(func(taken v1alpha1.Step) bool { return taken.Action == step.Action }) >= 0
 	})
-}
-
-func (r *run) hasTaken(action v1alpha1.Action) bool {
-	return slices.ContainsFunc(r.status.Steps, func(step v1alpha1.StepStatus) bool { return step.Action == action })
 }
 
 // appendPlanned adds steps to the status, and gives those of the first round.
@@ -231,7 +219,7 @@ func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
 		step.StartedAt = step.Since
 		if step.Workload != nil {
 			w := c.Snapshot.Workload(*step.Workload)
-			step.Revision, step.Replicas = w.Revision(), w.Desired()
+			step.Revision, step.Replicas, step.Unrehearsed = w.Revision(), w.Desired(), c.Rehearsals[w].Modelled
 		}
 		if pod := c.Snapshot.Pod(step.Target); pod != nil {
 			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
@@ -239,7 +227,7 @@ func (r *run) open(c *diagnose.Cluster, round []*v1alpha1.StepStatus) {
 			}
 		}
 		began := step.Step
-		if step.Unrehearsed = c.Rehearsals[workloadOf(c, step)].Modelled; step.Unrehearsed != "" {
+		if step.Unrehearsed != "" {
 			began.Description += " (its successor was modelled, not rehearsed: " + step.Unrehearsed + ")"
 		}
 		r.status.Message = began.Description

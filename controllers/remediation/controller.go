@@ -65,7 +65,7 @@ func (c *Controller) Register(mgr manager.Manager) error {
 func (c *Controller) repairsOf(ctx context.Context, pod client.Object) []reconcile.Request {
 	var requests []reconcile.Request
 	for _, id := range marks.On(pod) {
-		open, err := c.OpenRemediations(ctx, id)
+		open, err := state.OpenRemediations(ctx, c.View, id)
 		if err != nil {
 			log.FromContext(ctx).Error(err, "looking for a pod's repair")
 		}

@@ -97,10 +97,7 @@ func (id ID) Toleration() corev1.Toleration {
 
 // ReservedBy gives the repair whose taint a node has, or is empty.
 func ReservedBy(node *corev1.Node) ID {
-	if i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Reserved }); i >= 0 {
-		return ID(node.Spec.Taints[i].Value)
-	}
-	return ""
+	return ID(lists.Find(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Reserved }).Value)
 }
 
 // Unreserve takes that taint off.

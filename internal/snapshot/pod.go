@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -137,12 +138,7 @@ func RequiredPodTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 
 // PodCondition gives a pod's condition of one type, or a zero one.
 func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
+	return lists.Find(pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == kind })
 }
 
 // IsReady reports whether the pod serves: Ready, which includes its readiness gates, and not terminating.

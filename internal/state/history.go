@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,15 +28,6 @@ const LabelOrigin = "elbowroom.dev/origin"
 
 // History is all Remediations, the newest first. The limits on repairs are drawn from it, so that they survive a restart.
 type History []*v1alpha1.Remediation
-
-// HistoryOf sorts a list of Remediations.
-func HistoryOf(list *v1alpha1.RemediationList) History {
-	h := History(lists.Pointers(list.Items))
-	slices.SortStableFunc(h, func(a, b *v1alpha1.Remediation) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
-	})
-	return h
-}
 
 // SubjectOf names what a Remediation repairs.
 func SubjectOf(r *v1alpha1.Remediation) v1alpha1.Reference {

@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
 
@@ -48,7 +50,8 @@ func TestRestraint(t *testing.T) {
 		"a rollout or scaling is no undoing":    {past{undone(2*time.Hour, "before"), undone(time.Hour, "now")}, ""},
 		"nor is a loss that nobody evicted for": {past{undone(2*time.Hour, "now"), ended(v1alpha1.PhaseSucceeded, time.Hour, "now", "")}, ""},
 	} {
-		h := state.HistoryOf(&v1alpha1.RemediationList{Items: test.past})
+		h := state.History(lists.Pointers(test.past))
+		slices.Reverse(h)
 		got, _ := h.Backoff(v1alpha1.Reference{Kind: "Deployment", Namespace: "default", Name: "web"}, "now", now)
 		if !strings.Contains(got, test.want) || test.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)

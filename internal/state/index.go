@@ -1,11 +1,14 @@
 package state
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 )
 
@@ -25,16 +28,18 @@ func IndexRemediations(ctx context.Context, indexer client.FieldIndexer) error {
 	})
 }
 
-// ReadHistory lists all Remediations. Those from a cache must not be changed.
-func ReadHistory(ctx context.Context, reader client.Reader) (History, error) {
+// ReadHistory lists Remediations. Those from a cache must not be changed.
+func ReadHistory(ctx context.Context, reader client.Reader, options ...client.ListOption) (History, error) {
 	var list v1alpha1.RemediationList
-	err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return HistoryOf(&list), err
+	err := reader.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...)
+	h := History(lists.Pointers(list.Items))
+	slices.SortFunc(h, func(a, b *v1alpha1.Remediation) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	return h, err
 }
 
-// OpenRemediations lists, from the cache, the open one of a repair ID, or all by AnyOpen.
-func (c *Cluster) OpenRemediations(ctx context.Context, id marks.ID) (History, error) {
-	var list v1alpha1.RemediationList
-	err := c.View.List(ctx, &list, client.MatchingFields{IndexOpen: string(id)}, client.UnsafeDisableDeepCopy)
-	return HistoryOf(&list), err
+// OpenRemediations lists, from a cache, the open one of a repair ID, or all by AnyOpen.
+func OpenRemediations(ctx context.Context, cached client.Reader, id marks.ID) (History, error) {
+	return ReadHistory(ctx, cached, client.MatchingFields{IndexOpen: string(id)})
 }

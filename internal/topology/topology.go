@@ -129,12 +129,7 @@ func IsZoneAlias(label string) bool {
 
 // IsSpot reports whether a node with these labels can be reclaimed by its cloud.
 func IsSpot(labels map[string]string) bool {
-	for _, key := range capacityLabels {
-		if strings.EqualFold(labels[key], Spot) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(capacityLabels, func(key string) bool { return strings.EqualFold(labels[key], Spot) })
 }
 
 // Family gives m5 for m5.large, Dads_v5 for Standard_D4ads_v5 and n2 for n2-standard-4.

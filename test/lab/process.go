@@ -79,7 +79,8 @@ func (c *Cluster) environment() []string {
 
 // runProgram starts one of the lab's own programs.
 func (c *Cluster) runProgram(program string, env []string, args ...string) (*Process, error) {
-	p, err := c.run(program, filepath.Join(c.bin, program), env, args)
+	// Several clusters share the CPU, and their heaps are small.
+	p, err := c.run(program, filepath.Join(c.bin, program), append(env, "GOGC=300"), args)
 	if err == nil {
 		c.setVital(p, true)
 	}

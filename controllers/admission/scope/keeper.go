@@ -157,11 +157,11 @@ func (k *Keeper) turn(ctx context.Context, leads bool) error {
 	}
 	k.frame.lowest = s.lowest
 	if leads {
-		var open v1alpha1.RemediationList
-		if err := k.cached.List(ctx, &open, client.MatchingFields{state.IndexOpen: state.AnyOpen}, client.UnsafeDisableDeepCopy); err != nil {
+		open, err := state.OpenRemediations(ctx, k.cached, state.AnyOpen)
+		if err != nil {
 			return err
 		}
-		k.needed = repaired(open.Items).Union(s.wide).Insert(slices.Collect(maps.Values(s.workloads))...)
+		k.needed = repaired(open).Union(s.wide).Insert(slices.Collect(maps.Values(s.workloads))...)
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return k.publish(ctx, asked, leads) })
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/state"
 )
 
 // survey is whose pods admission changes outside any repair. It is never changed once made.
@@ -66,14 +67,13 @@ func GivesLanes(p policy.Policy, namespace *corev1.Namespace, w *snapshot.Worklo
 }
 
 // repaired lists the workloads that Remediations are about, or name in a step.
-func repaired(open []v1alpha1.Remediation) sets.Set[string] {
+func repaired(open state.History) sets.Set[string] {
 	list := sets.New[string]()
-	for i := range open {
-		r := &open[i]
-		list.Insert(entryOf(v1alpha1.Reference{Kind: r.Spec.Subject.Kind, Namespace: r.Namespace, Name: r.Spec.Subject.Name}))
-		for j := range r.Status.Steps {
-			if workload := r.Status.Steps[j].Workload; workload != nil {
-				list.Insert(entryOf(*workload))
+	for _, r := range open {
+		list.Insert(entryOf(state.SubjectOf(r)))
+		for _, step := range r.Status.Steps {
+			if step.Workload != nil {
+				list.Insert(entryOf(*step.Workload))
 			}
 		}
 	}
