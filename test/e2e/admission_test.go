@@ -193,7 +193,7 @@ func TestTheFirstPodsOfWhatIsNewlyAnnotatedGetTheirLanes(t *testing.T) {
 	w.must(syscall.Kill(leader.PID(), syscall.SIGSTOP))
 	defer leader.Kill()
 
-	w.must(w.Client.Create(w.ctx, spread(deployment("rehearsed", 2), "zone"), client.DryRunAll))
+	w.must(w.Client.Create(w.ctx, spread(deployment("never-stored", 2), "zone"), client.DryRunAll))
 	heir := deployment("heir", 2)
 	heir.Namespace = "team"
 	w.create(spread(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}, "zone"), heir, spread(deployment("web", 2), "zone"), spread(statefulSet("db", 2), "zone"))
@@ -203,7 +203,7 @@ func TestTheFirstPodsOfWhatIsNewlyAnnotatedGetTheirLanes(t *testing.T) {
 			t.Errorf("one of the first pods of %s has no lane", app)
 		}
 	}
-	if listed("rehearsed") {
+	if listed("never-stored") {
 		t.Error("a dry run had an effect")
 	}
 }

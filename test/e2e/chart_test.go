@@ -77,8 +77,8 @@ func TestHelmInstallsAndUninstallsInEachMode(t *testing.T) {
 		if w.webhookAnswers() != acts || w.may(controllerUser, "patch", "", "pods") != acts || w.may(controllerUser, "patch", "", "nodes") != acts {
 			t.Errorf("%s: having a webhook, and the right to change pods and nodes, should all be %t", mode, acts)
 		}
-		if w.may(controllerUser, "get", "", "secrets") || w.may(controllerUser, "create", "", "pods") {
-			t.Errorf("%s: the controller may read Secrets or create pods outside its namespace", mode)
+		if w.may(controllerUser, "get", "", "secrets") || w.may(controllerUser, "create", "", "pods") != acts {
+			t.Errorf("%s: the controller may read Secrets, or its right to rehearse is not %t", mode, acts)
 		}
 		w.lackedNoPermission()
 		w.must(w.controller.Stop())

@@ -108,6 +108,7 @@ func (w *world) servesMetricsOnlyToItsReader() {
 	w.Helper()
 	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // as the ServiceMonitor has it
 	defer scraper.CloseIdleConnections()
+	w.until("the metrics server to have made its certificate", func() bool { return strings.Contains(w.controller.Log(), "Serving metrics server") })
 	for _, test := range []struct {
 		who, scheme, token string
 		want               int

@@ -272,6 +272,8 @@ func TestAnUpgradeThatWouldStrandANodeGroupFails(t *testing.T) {
 	}
 	w.must(upgrade(strings.Replace(configuration, "["+sourceGroup+"]", "[]", 1)))
 
+	// The chart's own pods would keep the group's node. The controller is a local process, and goes on.
+	w.kubectl("-n", chart.Namespace, "delete", "deployment/"+chart.Release)
 	w.kubectl("delete", "deployment/web")
 	w.until("the upgrade to pass", func() bool { return upgrade(modeAnnotated) == nil })
 	w.expect("the groups that are left", len(cloud.added()), 0)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +27,9 @@ func (c *Cluster) ServeLog(ctx context.Context, nodeName string, process *Proces
 		return err
 	}
 	patch := client.MergeFrom(node.DeepCopy())
-	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalDNS, Address: loopback})
+	if kubelet := (corev1.NodeAddress{Type: corev1.NodeExternalDNS, Address: loopback}); !slices.Contains(node.Status.Addresses, kubelet) {
+		node.Status.Addresses = append(node.Status.Addresses, kubelet)
+	}
 	node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(address.Port) //nolint:gosec // a port fits
 	return c.Client.Status().Patch(ctx, &node, patch)
 }

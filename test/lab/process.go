@@ -80,7 +80,7 @@ func (c *Cluster) environment() []string {
 // runProgram starts one of the lab's own programs.
 func (c *Cluster) runProgram(program string, env []string, args ...string) (*Process, error) {
 	// Several clusters share the CPU, and their heaps are small.
-	p, err := c.run(program, filepath.Join(c.bin, program), append(env, "GOGC=300"), args)
+	p, err := c.run(program, filepath.Join(c.bin, program), append(env, "GOGC=400"), args)
 	if err == nil {
 		c.setVital(p, true)
 	}

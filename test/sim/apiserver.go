@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -155,6 +156,12 @@ func (w *World) callWebhook(r *replica, pod *corev1.Pod, dryRun bool) error {
 	}
 	response := r.controllers.Pods.Handle(w.ctx, admission.Request{AdmissionRequest: request})
 	if len(response.Patches) == 0 {
+		return nil
+	}
+	// A lone annotation is the commonest answer, and the general way would take a tenth of the simulation's time.
+	first := response.Patches[0]
+	if key, annotates := strings.CutPrefix(first.Path, "/metadata/annotations/"); annotates && len(response.Patches) == 1 && first.Operation == "add" {
+		pod.Annotations[strings.ReplaceAll(key, "~1", "/")] = first.Value.(string)
 		return nil
 	}
 	operations, _ := json.Marshal(response.Patches)

@@ -64,13 +64,13 @@ func (w *World) populate() error {
 		w.Create(Deployment("filler", 1, fixture.CPU(fmt.Sprint(cpus-rest-used, "m"))))
 		err = errors.Join(err, w.startAll())
 	}
-	nodes := 1 + w.dice.IntN(3)
+	nodes := []int{1, 2, 2, 2, 3, 3}[w.dice.IntN(6)]
 	for i := 1; i < nodes; i++ {
 		w.AddNode(fmt.Sprint("node-", i), zones[w.dice.IntN(len(zones))])
 	}
-	if nodes == 1 || w.dice.IntN(4) == 0 {
+	if nodes == 1 || w.chance(0.1) {
 		w.addNodePool()
-	} else if w.dice.IntN(2) == 0 {
+	} else if w.chance(0.3) {
 		w.Create(Deployment("game", int32(nodes), fixture.CPU("10m"), fixture.RequireApart(topology.Node)))
 		err = errors.Join(err, w.startAll())
 		w.RollOut("game")
@@ -89,7 +89,7 @@ func (w *World) startAll() error {
 }
 
 func (w *World) addWorkload(app string) {
-	replicas, options := 2+w.dice.Int32N(2), []fixture.Option{fixture.CPU("250m")}
+	replicas, options := 2+w.dice.Int32N(5)/4, []fixture.Option{fixture.CPU("250m")}
 	sometimes := func(option fixture.Option, odds float64) {
 		if w.chance(odds) {
 			options = append(options, option)
