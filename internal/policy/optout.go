@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,7 +50,7 @@ func isOn(value string) bool {
 // resemblesRepair holds for AnnotationRepair in any case, also with a slip in the project's name or in the rest.
 func resemblesRepair(key string) bool {
 	near := func(written, meant string) bool {
-		return levenshtein.ComputeDistance(strings.ToLower(written), meant) <= mostSlips
+		return utf8.RuneCountInString(written) <= len(meant)+mostSlips && levenshtein.ComputeDistance(strings.ToLower(written), meant) <= mostSlips
 	}
 	prefix, name, qualified := strings.Cut(key, "/")
 	if hasPrefixFold(key, projectName) {
