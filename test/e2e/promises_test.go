@@ -20,6 +20,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/test/chart"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
@@ -43,7 +44,7 @@ func newMonitor() *monitor {
 func changesTheCluster(write lab.Write, body []byte) bool {
 	eviction, _ := decoded[*policyv1.Eviction](body)
 	return !slices.Contains([]string{"events", "leases", "secrets", "mutatingwebhookconfigurations", "selfsubjectaccessreviews"}, write.Resource) && !write.DryRun &&
-		(eviction == nil || eviction.DeleteOptions == nil || eviction.DeleteOptions.DryRun == nil)
+		write.Name != chart.Release+"-groups" && (eviction == nil || eviction.DeleteOptions == nil || eviction.DeleteOptions.DryRun == nil)
 }
 
 func decoded[T any](body []byte) (T, bool) {
