@@ -104,7 +104,10 @@ func (h History) Backoff(subject v1alpha1.Reference, incarnation string, now tim
 		return "", false
 	}
 	last := past[0].Status
-	past = past.Where(func(r *v1alpha1.Remediation) bool { return r.Status.Revision == incarnation })
+	past = past.Where(func(r *v1alpha1.Remediation) bool {
+		// One that was refused did nothing, and so forgives nothing.
+		return r.Status.Revision == incarnation && r.Status.Phase != v1alpha1.PhaseRefused
+	})
 	if wasted := past.Where(evictedInVain); len(wasted) >= mostUndoings && subject.Kind != snapshot.KindDaemonSet {
 		return fmt.Sprintf("two evictions did not repair it, so it is left as it is; delete its Remediations to have it tried again; the last: %s",
 			wasted[0].Status.Message), true

@@ -40,6 +40,7 @@ func TestRestraint(t *testing.T) {
 		"no wait after a success":               {past{ended(v1alpha1.PhaseSucceeded, 0, "now", "")}, ""},
 		"a moment after a cancellation":         {past{ended(v1alpha1.PhaseCancelled, time.Second, "now", "")}, "only just ended"},
 		"a minute after a failure":              {past{failed(50 * time.Second)}, "after 1 failed repair"},
+		"a refusal forgives nothing":            {past{failed(50 * time.Second), ended(v1alpha1.PhaseRefused, 40*time.Second, "now", "")}, "after 1 failed repair"},
 		"and no longer":                         {past{failed(61 * time.Second)}, ""},
 		"twice as long after two":               {past{failed(time.Hour), failed(90 * time.Second)}, "after 2 failed repairs"},
 		"a rollout forgives a failure":          {past{ended(v1alpha1.PhaseFailed, 20*time.Second, "before", "")}, ""},
