@@ -107,7 +107,7 @@ func (s *scaler) grow(pod *corev1.Pod, sizes map[string]int) error {
 		return s.AddNode(s.ctx, lab.Node{Name: name, CPU: "2", Labels: template.Labels, Taints: group.taints})
 	}
 	return client.IgnoreAlreadyExists(s.Client.Create(s.ctx, &corev1.Event{
-		ObjectMeta: named(pod.Name + ".declined"), Source: corev1.EventSource{Component: "cluster-autoscaler"}, LastTimestamp: metav1.Now(),
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + ".declined"}, Source: corev1.EventSource{Component: "cluster-autoscaler"}, LastTimestamp: metav1.Now(),
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Reason:         "NotTriggerScaleUp", Message: "pod didn't trigger scale-up: 1 in backoff after failed scale-up",
 	}))
