@@ -87,7 +87,8 @@ lint: ## Run go vet and golangci-lint on all code, tests too
 generate: ## Write the deep-copy functions and the CRD from api/
 	@$(call tool,sigs.k8s.io/controller-tools/cmd/controller-gen,$(CONTROLLER_GEN_VERSION))
 	"$(TOOLS)/controller-gen" object crd paths=./api/... output:crd:dir=internal/install
-	cp internal/install/*.yaml charts/elbowroom/crd/
+	cp internal/install/elbowroom.dev_remediations.yaml charts/elbowroom/crd/
+	cp internal/install/daemonset-priority.yaml charts/elbowroom/policies/
 
 # Not `go run`, which on Ctrl-C reports a failure whatever the program does.
 demo: build ## Break a local cluster and watch the repairs; KEEP=1 leaves it up

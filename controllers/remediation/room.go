@@ -24,8 +24,8 @@ type claim struct {
 	step *LiveStep
 	// pod is nil until it has been created.
 	pod *corev1.Pod
-	// placeheld is set where a placeholder keeps the room. The node is then only held, so that no other repair taints it.
-	placeheld bool
+	// onlyHold is set where a placeholder keeps the room. The node is then only held, so that no other repair taints it.
+	onlyHold bool
 }
 
 // keepRoom taints the nodes whose room the round keeps for a pod that is not bound yet, and frees all others.
@@ -60,7 +60,7 @@ func (r *run) keepRoom(ctx context.Context, steps []*LiveStep) (Wait, error) {
 				return Wait{}, err
 			}
 		}
-		reserve := !c.placeheld && c.harmless(cluster, node)
+		reserve := !c.onlyHold && c.harmless(cluster, node)
 		if err := r.Pods().HoldNode(ctx, name, r.id, reserve); errors.Is(err, apply.ErrChanged) {
 			return nodeIsHeld(name), nil
 		} else if err != nil {
@@ -98,7 +98,7 @@ func (r *run) claims(ctx context.Context, steps []*LiveStep) (map[string]claim, 
 				return nil, err
 			}
 			if placeholder != nil {
-				claims[placeholder.Spec.NodeName] = claim{step: s, placeheld: true}
+				claims[placeholder.Spec.NodeName] = claim{step: s, onlyHold: true}
 			}
 		}
 		if node != "" && s.Reason != v1alpha1.ReasonRolloutDeadlock {
