@@ -122,7 +122,7 @@ func TestFixRepairsOnRequestAndOnlyWhatTheConfigurationAllows(t *testing.T) {
 		}
 	}
 	fix(2, "", "deploy/web", "--yes")
-	w.startController(modeAnnotated + "settleTime: 1h\n")
+	w.startController(modeAnnotated + "settleTime: 1h\nlimits: {canaryTime: 1s}\n")
 	fix(1, "MovePod", "deploy/web")
 	w.expect("Remediations after a question with no answer", len(w.remediations()), 0)
 	fix(0, "Succeeded", "deploy/web", "--yes")
