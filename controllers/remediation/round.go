@@ -68,7 +68,7 @@ func (r *run) readRound(ctx context.Context, open []*v1alpha1.StepStatus) (steps
 			return nil, nil, err
 		case s.workload == nil:
 			return nil, nil, cancelled("%s was deleted", step.Workload)
-		case s.target != nil && s.target.Annotations[marks.DetachedHash] != "":
+		case s.targetRuns() && s.target.Annotations[marks.DetachedHash] != "":
 			return nil, nil, cancelled("it was begun by an earlier release")
 		case s.target == nil && s.evicted() && s.StoppedAt == nil:
 			s.StoppedAt = &metav1.Time{Time: r.now}

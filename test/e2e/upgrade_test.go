@@ -103,9 +103,10 @@ func TestConformanceOfAnUpgradeWithRepairsOpen(t *testing.T) {
 		w.update(&slow[i], func() { slow[i].Finalizers = nil })
 	}
 	for _, app := range []string{unready[0], pending[0]} {
-		w.ends(app, v1alpha1.PhaseSucceeded)
+		// It is undone, and begun again in the new way.
+		w.ends(app, v1alpha1.PhaseCancelled)
 		w.stands(app, hostname, 1, 1)
-		w.expect("pods of "+app+" created", trackers[app].Created(), 1)
+		w.expect("pods of "+app+" created", trackers[app].Created(), 2)
 	}
 	w.ends("logs", v1alpha1.PhaseSucceeded)
 	w.stands("logs", hostname, 1, 1)
