@@ -73,10 +73,13 @@ func settings(prefix string, value reflect.Value) map[string]string {
 	all := map[string]string{}
 	for field, member := range value.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if member.Kind() == reflect.Pointer {
+		unset := member.Kind() == reflect.Pointer
+		if unset {
 			member = reflect.Zero(member.Type().Elem())
 		}
 		switch duration, isDuration := reflect.TypeAssert[metav1.Duration](member); {
+		case isDuration && unset:
+			all[prefix+name] = ""
 		case isDuration:
 			all[prefix+name] = fmt.Sprintf("`%s`", duration.Duration)
 		case member.Kind() == reflect.Struct:
