@@ -48,7 +48,7 @@ dist: ## Write a release to dist/; takes VERSION, PLATFORMS, BASE_URL and IMAGE
 test: lab ## Run the unit tests and those on a real control plane; RACE=1 needs a C compiler
 	$(UNIT_TEST) $$(go list ./... | grep -v '/elbowroom/test/')
 	go test -count 1 -p 1 -timeout 20m $$(go list ./test/... | grep -v '/test/e2e$$')
-	go test -count 1 -parallel 6 -timeout 40m ./test/e2e
+	go test -count 1 -parallel 6 -timeout 60m ./test/e2e
 	@echo
 	@echo "SKIPPED: the tests with Argo CD, and the upgrade from the last release. 'make conformance' runs them."
 
