@@ -33,11 +33,13 @@ func TestConformanceWithArgoCD(t *testing.T) {
 		settings, syncOptions string
 		// label is on the pods too, as charts have it. Under tracking by label, that makes them the Application's.
 		label string
+		// unsigned tracking leaves no sign on the pool that a tool owns it.
+		unsigned bool
 	}{
 		"annotation":        {settings: "application.resourceTrackingMethod: annotation", label: instance},
 		"label":             {settings: "application.resourceTrackingMethod: label", label: instance},
-		"custom-label":      {settings: "application.resourceTrackingMethod: label, application.instanceLabelKey: " + custom, label: custom},
-		"server-side-apply": {settings: "application.resourceTrackingMethod: label, application.instanceLabelKey: " + custom, label: custom, syncOptions: "ServerSideApply=true"},
+		"custom-label":      {settings: "application.resourceTrackingMethod: label, application.instanceLabelKey: " + custom, label: custom, unsigned: true},
+		"server-side-apply": {settings: "application.resourceTrackingMethod: label, application.instanceLabelKey: " + custom, label: custom, unsigned: true, syncOptions: "ServerSideApply=true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, lab.Options{Karpenter: true})
@@ -48,7 +50,7 @@ func TestConformanceWithArgoCD(t *testing.T) {
 			w.runReplica(controller)
 
 			a.leavesAMoveAlone(fixture.Label(test.label, "shop"))
-			a.keepsItsPoolBesideACompanion()
+			a.keepsItsPoolBesideACompanion(test.unsigned)
 			a.leftTheChartAlone(installed)
 			w.leftNothing()
 		})
@@ -155,7 +157,8 @@ func (a *argoCD) deleted() (deletions []string) {
 }
 
 // keepsItsPoolBesideACompanion asks for a second instance type of a pool that Git limits to one.
-func (a *argoCD) keepsItsPoolBesideACompanion() {
+// A pool with no sign of its owner is edited once, and its owner shows by reverting that.
+func (a *argoCD) keepsItsPoolBesideACompanion(unsigned bool) {
 	a.Helper()
 	pool, err := lab.NodePool{InstanceTypes: []string{"m5.large"}, CapacityTypes: spotOnly, Labels: map[string]string{"role": "checkout"}}.Object()
 	a.must(err)
@@ -187,14 +190,23 @@ func (a *argoCD) keepsItsPoolBesideACompanion() {
 	time.Sleep(quiet)
 	a.expectList("what Argo CD deleted", a.deleted(), deleted)
 	a.expectList("the companion's types", a.typesOf(karpenter.CompanionName(pool.Name)), []string{"c5.large"})
-	if after := wrote(a.nodePool(pool.Name)); after != before || a.compared("nodes").Status.Sync.Status != "Synced" {
+	stored := a.nodePool(pool.Name)
+	if unsigned {
+		a.tells(pool.Name, "EditReverted", "companion")
+		a.expect("edits of the pool", len(slices.DeleteFunc(a.remediations(), func(r v1alpha1.Remediation) bool {
+			return !slices.ContainsFunc(r.Status.Steps, func(step v1alpha1.StepStatus) bool { return step.Action == v1alpha1.ActionWidenNodePool })
+		})), 1)
+		delete(stored.Annotations, karpenter.AnnotationReverted)
+	} else {
+		writes, err := a.Writes(controllerUser)
+		a.must(err)
+		a.expect("the controller's writes to the pool", len(slices.DeleteFunc(writes, func(write lab.Write) bool {
+			return write.Resource != "nodepools" || write.Name != pool.Name
+		})), 0)
+	}
+	if after := wrote(stored); after != before || a.compared("nodes").Status.Sync.Status != "Synced" {
 		a.Errorf("the pool is not as Git has it. It was\n%s\nand is\n%s", before, after)
 	}
-	writes, err := a.Writes(controllerUser)
-	a.must(err)
-	a.expect("the controller's writes to the pool", len(slices.DeleteFunc(writes, func(write lab.Write) bool {
-		return write.Resource != "nodepools" || write.Name != pool.Name
-	})), 0)
 	a.stands("checkout", instanceType, 1, 1)
 	a.noneDrifted()
 }
