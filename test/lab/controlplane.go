@@ -83,21 +83,26 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	})
 }
 
-// RestartAPIServer kills the API server, and waits until another is ready on its port.
+// RestartAPIServer kills the API server and the controller manager, and waits until another API server is ready on its port.
 func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	if !c.opts.Restartable {
 		return errors.New("restarting the API server needs a cluster started with Options.Restartable")
 	}
 	for _, p := range c.started() {
 		switch p.name {
-		case apiServer:
+		case apiServer, controllerManager:
 			c.setVital(p, false)
 			p.Kill()
 		case scheduler:
 			c.setVital(p, false)
 		}
 	}
-	return c.serveAPI(ctx, func() (string, error) { return c.server[strings.LastIndex(c.server, ":")+1:], nil })
+	err := c.serveAPI(ctx, func() (string, error) { return c.server[strings.LastIndex(c.server, ":")+1:], nil })
+	if err != nil || c.opts.SchedulerOnly {
+		return err
+	}
+	// One that lived on would miss a pod that came and went in the gap in its watch, and that ReplicaSet would stand still.
+	return c.startControllerManager(ctx)
 }
 
 // ReviveScheduler starts the scheduler again if it has exited, as it may after a gap in its watch, and then gives its log.
