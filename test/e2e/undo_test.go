@@ -78,6 +78,22 @@ func TestAReplacementThatNeverBecomesReadyIsUndone(t *testing.T) {
 	m.expect("pods created", m.web.Created(), 1)
 }
 
+// The request is the one that a ReplicaSet makes when it scales down from a cache that lacks the detach.
+func TestAReplicaSetCannotDeleteThePodThatItNoLongerCounts(t *testing.T) {
+	m := newMidMove(t, modeAll)
+	m.controller.Kill()
+	deletes := func(controller, pod string) error {
+		_, err := m.Kubectl(m.ctx, "", "delete", "pod", pod, "--dry-run=server", "--as", "system:serviceaccount:kube-system:"+controller)
+		return err
+	}
+	m.until("the deletion to be refused", func() bool {
+		err := deletes("replicaset-controller", m.old.Name)
+		return err != nil && strings.Contains(err.Error(), "no longer counts it")
+	})
+	m.must(deletes("replicaset-controller", m.replacement.Name))
+	m.must(deletes("generic-garbage-collector", m.old.Name))
+}
+
 func TestAMoveFinishesAfterTheControllerIsKilled(t *testing.T) {
 	m := newMidMove(t, modeAll)
 	m.controller.Kill()
