@@ -90,9 +90,8 @@ func TestHowARepairEnds(t *testing.T) {
 		"an undo that keeps failing": {false, func(t *testing.T, w *sim.World) {
 			inMidMove(t, w)
 			optOut(w)
-			deadline := w.Now().Add(3 * time.Minute)
 			w.Intercept = func(verb string, _ client.Object) error {
-				if verb == "patch" && w.Now().Before(deadline) {
+				if verb == "patch" {
 					return errors.New("denied by a policy")
 				}
 				return nil
@@ -109,6 +108,7 @@ func TestHowARepairEnds(t *testing.T) {
 			if status := ends(t, w, 0); status.Phase != test.phase || !strings.Contains(status.Message, test.message) {
 				t.Errorf("it ended %s: %s", status.Phase, status.Message)
 			}
+			w.Intercept = nil
 			if must(t, w.Settle()); w.FewestReady["web"] != test.fewest {
 				t.Errorf("the fewest Ready were %d, want %d", w.FewestReady["web"], test.fewest)
 			}
