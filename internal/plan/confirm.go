@@ -112,8 +112,11 @@ func ConfirmMove(c *diagnose.Cluster, subject *snapshot.Workload, pod *snapshot.
 		return nil, why
 	}
 	successor := p.successor(pod).Variant(func(next *corev1.Pod) { steer.Replace(next, step.Placement, pod.UID) })
-	if step.Placement.Fallback != nil && outranks(successor, pod) {
-		return nil, fmt.Sprintf("a replacement for %s would now outrank it", pod.Name)
+	if step.Placement.Fallback == nil {
+		return nil, "it was planned by an earlier release"
+	}
+	if why := couldPreempt(pod, successor); why != "" {
+		return nil, why
 	}
 	during, nodes := c.Now.Without(pod), c.Snapshot.Nodes
 	if reserved := c.Snapshot.Node(step.ReservedNode); reserved != nil {

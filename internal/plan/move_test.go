@@ -131,6 +131,19 @@ func TestAReplacementMayTakeTheOldPodsPlaceOnlyOnceThatHasGone(t *testing.T) {
 	}
 }
 
+func TestNoPodIsMovedWhoseReplacementCouldPreemptIt(t *testing.T) {
+	for policy, moves := range map[corev1.PreemptionPolicy]bool{corev1.PreemptLowerPriority: false, corev1.PreemptNever: true} {
+		c := f.New()
+		c.Nodes("a", "b")
+		c.Deployment("web", f.PreferApart(topology.Node)).On("a", "a")
+		c.Raw.PriorityClasses = []*schedulingv1.PriorityClass{{ObjectMeta: metav1.ObjectMeta{Name: "new"}, Value: 1000, GlobalDefault: true, PreemptionPolicy: &policy}}
+		p := planFor(c.Snapshot(), "web")
+		if refused := strings.Contains(strings.Join(p.Obstacles, " "), "priority 1000 against its 0"); p.HasActive() != moves || refused == moves {
+			t.Errorf("with %s: got the steps %q and the obstacles %q", policy, outline(p), p.Obstacles)
+		}
+	}
+}
+
 func TestAMoveIsNotBegunOnceItsPlaceHasGone(t *testing.T) {
 	for taken, want := range map[string]string{"1": "", "3": "no longer a place"} {
 		c := f.New()
@@ -138,7 +151,7 @@ func TestAMoveIsNotBegunOnceItsPlaceHasGone(t *testing.T) {
 		web := c.Deployment("web", f.CPU("2"), f.Priority(100)).On("a", "a")
 		c.Pod("late", "b", f.CPU(taken))
 		s := c.Snapshot()
-		step := &v1alpha1.StepStatus{Step: v1alpha1.Step{Placement: &v1alpha1.Placement{AvoidNodes: []string{"a"}}}}
+		step := &v1alpha1.StepStatus{Step: v1alpha1.Step{Placement: &v1alpha1.Placement{AvoidNodes: []string{"a"}, Fallback: &v1alpha1.Fallback{Node: "a"}}}}
 		node, got := plan.ConfirmMove(diagnosed(s), named(s, "web"), s.Pod(snapshot.PodRef(web.Pods[0])), step)
 		if !strings.Contains(got, want) || (node == s.Node("b")) != (want == "") {
 			t.Errorf("with %s CPUs taken: got %q, want %q", taken, got, want)

@@ -53,6 +53,9 @@ func (p *Planner) relocate(state, during *fit.State, pod *snapshot.Pod, measured
 	r := &relocation{pod: pod, successor: e.successor, from: e.from, surge: p.cannotSurge(pod) == ""}
 	during = during.Without(pod)
 	if r.surge {
+		if why := couldPreempt(pod, r.successor); why != "" {
+			return nil, why
+		}
 		during.Bind(detached(pod), e.from)
 	}
 	candidates := state.Nodes()
@@ -124,17 +127,13 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 		}
 	}
 
-	// A fallback adds the old node to what a spread counts, and now and then that leaves no node.
-	for _, r.placement.Fallback = range []*v1alpha1.Fallback{r.fallback(), nil} {
-		steered := r.successor.Variant(func(pod *corev1.Pod) { steer.Replace(pod, r.placement, r.pod.UID) })
-		if !r.surge {
-			// It gets only a preference.
-			steered = r.successor
-		}
-		if r.to = scheduling.Select(during, steered, best); r.to != nil {
-			break
-		}
+	// A pod that cannot run twice gets only a preference.
+	steered := r.successor
+	if r.surge {
+		r.placement.Fallback = r.fallback()
+		steered = r.successor.Variant(func(pod *corev1.Pod) { steer.Replace(pod, r.placement, r.pod.UID) })
 	}
+	r.to = scheduling.Select(during, steered, best)
 	if r.to == nil {
 		return fmt.Sprintf("a replacement for %s could not start while that pod still counts in its spread", r.pod.Name)
 	}
@@ -144,11 +143,8 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 	return ""
 }
 
-// fallback gives the place that opens to a replacement if the old pod dies. One that outranks the old pod gets none, since it could preempt for it.
+// fallback gives the place that opens to a replacement if the old pod dies.
 func (r *relocation) fallback() *v1alpha1.Fallback {
-	if !r.surge || outranks(r.successor, r.pod) {
-		return nil
-	}
 	fallback := &v1alpha1.Fallback{Node: r.from.Name, Domains: map[string]string{}}
 	for _, constraint := range r.successor.Spec.TopologySpreadConstraints {
 		key := constraint.TopologyKey
@@ -162,8 +158,14 @@ func (r *relocation) fallback() *v1alpha1.Fallback {
 	return fallback
 }
 
-func outranks(pod, other *snapshot.Pod) bool {
-	return pod.CanPreempt() && pod.Priority() > other.Priority()
+// couldPreempt says why a pod is not moved whose replacement could preempt it for its node, or is empty.
+// Closing that node to the replacement would leave it Pending if the old pod died.
+func couldPreempt(pod, successor *snapshot.Pod) string {
+	if !successor.CanPreempt() || successor.Priority() <= pod.Priority() {
+		return ""
+	}
+	return fmt.Sprintf("a replacement for %s would have priority %d against its %d, and could preempt it; after a rollout of %s it can be moved",
+		pod.Name, successor.Priority(), pod.Priority(), pod.Workload)
 }
 
 // nowhere says why no candidate will do.

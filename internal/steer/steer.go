@@ -37,28 +37,26 @@ func Require(pod *corev1.Pod, placement *v1alpha1.Placement, id marks.ID) {
 	marks.Annotate(pod, marks.Adjusted, "true")
 }
 
-// noNode stands where a term has to name a node and must match none.
-const noNode = "no-node.elbowroom.dev"
-
 // Replace confines the replacement of a detached pod to a placement, for as long as that pod lives.
 //
 // The last alternative names the old pod's node, from which only that pod repels it. So the replacement has a place
 // if the old pod dies, controller or no. Karpenter falls back on the last alternative, and reads no node names, so it
 // is also free to put the pod anywhere when it later drifts or consolidates its node.
 func Replace(pod *corev1.Pod, placement *v1alpha1.Placement, old types.UID) {
-	term, home := nodeTerm(placement), noNode
-	if fallback := placement.Fallback; fallback != nil {
-		home = fallback.Node
-		anti := antiAffinity(&pod.Spec)
-		for _, key := range append(slices.Sorted(maps.Keys(fallback.Domains)), corev1.LabelHostname) {
-			term.MatchExpressions = allow(term.MatchExpressions, key, fallback.Domains[key])
-			anti.RequiredDuringSchedulingIgnoredDuringExecution = append(anti.RequiredDuringSchedulingIgnoredDuringExecution, corev1.PodAffinityTerm{
-				TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{marks.Detached: string(old)}},
-			})
-		}
+	term, fallback := nodeTerm(placement), placement.Fallback
+	if fallback == nil {
+		// An earlier release planned this move, and it is about to be called off.
+		return
+	}
+	anti := antiAffinity(&pod.Spec)
+	for _, key := range append(slices.Sorted(maps.Keys(fallback.Domains)), corev1.LabelHostname) {
+		term.MatchExpressions = allow(term.MatchExpressions, key, fallback.Domains[key])
+		anti.RequiredDuringSchedulingIgnoredDuringExecution = append(anti.RequiredDuringSchedulingIgnoredDuringExecution, corev1.PodAffinityTerm{
+			TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{marks.Detached: string(old)}},
+		})
 	}
 	if !isEmpty(term) {
-		Narrow(&pod.Spec, term, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{NodeName(corev1.NodeSelectorOpIn, home)}})
+		Narrow(&pod.Spec, term, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{NodeName(corev1.NodeSelectorOpIn, fallback.Node)}})
 	}
 	marks.Annotate(pod, marks.Adjusted, "true")
 }

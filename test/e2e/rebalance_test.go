@@ -179,10 +179,22 @@ func TestAReplacementPreemptsNothingWhileItsNodeIsLaunched(t *testing.T) {
 	w.create(high)
 	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m5.xlarge"}}))
 	w.startController(modeAll)
+	if obstacles := w.finds("web", v1alpha1.ReasonReplicasClumped).Repair.Obstacles; !strings.Contains(strings.Join(obstacles, " "), "could preempt it") {
+		t.Errorf("the obstacles are %q", obstacles)
+	}
+	time.Sleep(quiet)
+	w.expect("pods of web created", web.Created(), 0)
+	w.expect("fewest Ready of web", web.FewestReady(), 2)
 
-	w.ends("web", v1alpha1.PhaseSucceeded)
-	w.stands("web", hostname, 1, 1)
-	w.expect("fewest Ready", web.FewestReady(), 2)
+	// These two have that priority already, and only the other workload's pod is below it.
+	w.kubectl("delete", "deployment", "web", "--cascade=foreground")
+	w.cordon("worker-2")
+	w.create(deployment("api", 2, fixture.PreferApart(hostname), fixture.CPU("1500m")))
+	api := w.ready("api", 2)
+	w.kubectl("uncordon", "worker-2")
+	w.ends("api", v1alpha1.PhaseSucceeded)
+	w.stands("api", hostname, 1, 1)
+	w.expect("fewest Ready of api", api.FewestReady(), 2)
 	w.expect("fewest Ready of the other workload", only.FewestReady(), 1)
 	w.leftNothing()
 }
