@@ -87,6 +87,7 @@ lint: ## Run go vet and golangci-lint on all code, tests too
 generate: ## Write the deep-copy functions and the CRD from api/
 	@$(call tool,sigs.k8s.io/controller-tools/cmd/controller-gen,$(CONTROLLER_GEN_VERSION))
 	"$(TOOLS)/controller-gen" object crd paths=./api/... output:crd:dir=internal/install
+	"$(TOOLS)/controller-gen" object paths=./providers/karpenter/nodeclass
 	cp internal/install/elbowroom.dev_remediations.yaml charts/elbowroom/crd/
 	cp internal/install/daemonset-priority.yaml charts/elbowroom/policies/
 

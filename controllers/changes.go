@@ -31,7 +31,7 @@ func (c *changes) in(s *snapshot.Snapshot) (changed []*snapshot.Workload, whole 
 		c.versions = make(map[v1alpha1.Reference]uint64, len(s.Workloads))
 	}
 	for _, w := range s.Workloads {
-		version, waits := versionOf(w)
+		version, waits := versionOf(s, w)
 		if last, known := c.versions[w.Reference]; !known || version != last || waits {
 			c.versions[w.Reference] = version
 			changed = append(changed, w)
@@ -48,7 +48,7 @@ func (c *changes) judgedAll(began time.Time, took time.Duration) {
 	c.wholeDue = began.Add(min(wholeFactor*took, mostWholeGap))
 }
 
-func versionOf(w *snapshot.Workload) (version uint64, waits bool) {
+func versionOf(s *snapshot.Snapshot, w *snapshot.Workload) (version uint64, waits bool) {
 	if w.Meta != nil {
 		version = maphash.String(versionSeed, w.Meta.ResourceVersion)
 	}
@@ -57,7 +57,10 @@ func versionOf(w *snapshot.Workload) (version uint64, waits bool) {
 	}
 	for _, pod := range w.Pods {
 		version += maphash.String(versionSeed, pod.ResourceVersion)
-		waits = waits || pod.Node == nil
+		// A pin must be lifted at once from a node that is going.
+		if waits = waits || pod.Node == nil; pod.Node != nil && (s.Retiring[pod.Node.Name] || !pod.Node.Open && pod.Node.Draining()) {
+			version++
+		}
 	}
 	return version, waits
 }

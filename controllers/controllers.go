@@ -59,10 +59,11 @@ func New(ctx context.Context, shared Shared) (*Set, error) {
 	set.Loop.writers = []stage{
 		{"sweeping", set.Remediation.Sweep},
 		{"renewing holds", podMarks.RenewHolds},
+		{"keeping pins", podMarks.KeepPins},
+		{"lifting guards", podMarks.LiftGuards},
 		{"taking capacity back", added.TakeBack},
 		{"noting evictions", findings.NoteEvictions},
 		{"opening repairs", findings.Open},
-		{"keeping pins", podMarks.KeepPins},
 		{"probing Karpenter", podMarks.ProbeKarpenter},
 		{"keeping deletion costs", podMarks.KeepCosts},
 		{"pruning", set.Remediation.Prune},

@@ -72,6 +72,13 @@ resources:
     memory: 256Mi
   limits:
     memory: 1Gi
+# Set it where the API server cannot reach pods' own addresses, as on EKS with an overlay network such as Calico's or Cilium's.
+hostNetwork: false
+# With hostNetwork, these and webhook.port must be free on the node.
+ports:
+  metrics: 8080
+  health: 8081
+
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

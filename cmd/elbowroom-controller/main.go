@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
+	"strconv"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
 	"k8s.io/klog/v2"
@@ -24,7 +26,14 @@ import (
 // slackURL names an environment variable. A flag would show the secret to whoever can read the pod.
 const slackURL = "ELBOWROOM_SLACK_URL"
 
+// memoryLimit names the variable in which the chart passes the container's limit, in bytes.
+const memoryLimit = "ELBOWROOM_MEMORY_LIMIT"
+
 func main() {
+	// The collector works harder before the kernel would end the process. GOMEMLIMIT overrides this.
+	if limit, err := strconv.ParseInt(os.Getenv(memoryLimit), 10, 64); err == nil && limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit / 10 * 9)
+	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "elbowroom-controller:", report.Plain(err.Error()))
 		os.Exit(1)

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
@@ -40,62 +42,65 @@ type inFlight struct {
 }
 
 type admitted struct {
+	steer.Sibling
 	owner   types.UID
 	request string
-	lane    steer.Lane
 	at      time.Time
 }
 
-// assignLane gives a pod of an annotated workload its preferences. Placement is that of a step which waits for the pod, or nil.
-func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, placement *v1alpha1.Placement, requestID string) error {
+// assignLane gives a pod of an annotated workload its preferences. The step is one that waits for the pod, or nil.
+func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, step *v1alpha1.StepStatus, requestID string) error {
 	last := h.Adjustments.last.Load()
 	w, asked, err := h.lookUp(ctx, snapshot.WorkloadOf(pod, owner))
 	if err != nil || w == nil || last == nil || !asked.Diverse() || h.Policy.DeniedBy(w, asked, false) != "" {
 		return err
 	}
-	request := steer.LaneRequest{Pod: snapshot.NewPod(pod, w), Policy: asked, Replicas: w.Desired(), Selector: w.Selector(), Placement: placement}
-	open := steer.OpenLanes(last, request)
+	request := steer.LaneRequest{Pod: snapshot.NewPod(pod, w), Policy: asked, Replicas: w.Desired(), Selector: w.Selector()}
+	if step != nil {
+		request.Placement, request.ReservedNode = step.Placement, step.ReservedNode
+	} else {
+		request.Surplus = steer.IsSurplus(request.Pod, last.Snapshot.Workload(w.Reference))
+	}
+	places := request.Survey(last)
 
 	h.inFlight.mu.Lock()
 	defer h.inFlight.mu.Unlock()
-	taken, visible, err := h.siblingsLanes(ctx, pod, owner)
+	siblings, visible, err := h.siblings(ctx, pod, owner, last)
 	if err != nil {
 		return err
 	}
 	h.inFlight.pods = slices.DeleteFunc(h.inFlight.pods, func(a admitted) bool { return visible[a.request] || h.Clock.Since(a.at) > inFlightTime })
 	for _, a := range h.inFlight.pods {
 		if a.owner == owner.UID {
-			taken = append(taken, a.lane)
+			siblings = append(siblings, a.Sibling)
 		}
 	}
-	if lane := steer.AssignLane(request, open, taken, requestID); lane != nil {
-		h.inFlight.pods = append(h.inFlight.pods, admitted{owner: owner.UID, request: requestID, lane: lane, at: h.Clock.Now()})
+	if request.Assign(places, siblings, requestID); pod.Annotations[marks.Lane] == requestID {
+		h.inFlight.pods = append(h.inFlight.pods, admitted{steer.Sibling{Labels: pod.Labels, Lane: steer.LaneOf(pod)}, owner.UID, requestID, h.Clock.Now()})
 	}
 	return nil
 }
 
-// siblingsLanes reads the cache and not the last pass, which would still count the pod that this one replaces.
-func (h *Handler) siblingsLanes(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference) (taken []steer.Lane, visible map[string]bool, err error) {
-	var siblings corev1.PodList
-	if err := h.View.List(ctx, &siblings, client.InNamespace(pod.Namespace), client.MatchingFields{indexController: string(owner.UID)}, client.UnsafeDisableDeepCopy); err != nil {
+// siblings reads the cache and not the last pass, which would still count the pod that this one replaces. It also gives the requests that admitted them.
+func (h *Handler) siblings(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, last *fit.State) (all []steer.Sibling, visible map[string]bool, err error) {
+	var pods corev1.PodList
+	if err := h.View.List(ctx, &pods, client.InNamespace(pod.Namespace), client.MatchingFields{indexController: string(owner.UID)}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, nil, err
 	}
 	visible = map[string]bool{}
-	for i := range siblings.Items {
-		sibling := &siblings.Items[i]
-		visible[sibling.Annotations[marks.Lane]] = true
-		if sibling.DeletionTimestamp != nil || snapshot.IsFinished(sibling) || sibling.Name == pod.Name {
-			continue
-		}
-		if sibling.Spec.NodeName == "" {
-			taken = append(taken, snapshot.LaneOf(sibling))
+	for _, other := range snapshot.Sorted(lists.Pointers(pods.Items)) {
+		visible[other.Annotations[marks.Lane]] = true
+		if other.DeletionTimestamp != nil || snapshot.IsFinished(other) || other.Name == pod.Name {
 			continue
 		}
 		var node corev1.Node
-		if err := h.View.Get(ctx, client.ObjectKey{Name: sibling.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
-			return nil, nil, err
+		if other.Spec.NodeName != "" {
+			if err := h.View.Get(ctx, client.ObjectKey{Name: other.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+				return nil, nil, err
+			}
 		}
-		taken = append(taken, node.Labels)
+		seen := last.Snapshot.Pod(snapshot.PodRef(other))
+		all = append(all, steer.Sibling{Labels: other.Labels, Node: node.Labels, Lane: steer.LaneOf(other), Surveyed: seen != nil && last.NodeOf(seen) != nil})
 	}
-	return taken, visible, nil
+	return all, visible, nil
 }

@@ -49,7 +49,7 @@ func (h *Handler) place(ctx context.Context, pod *corev1.Pod, owner *metav1.Owne
 	}
 	marks.Succeed(pod, awaiting.Target.UID, id, h.MoveLease())
 	steer.Successor(pod, awaiting, id)
-	return h.assignLane(ctx, pod, owner, awaiting.Placement, requestID)
+	return h.assignLane(ctx, pod, owner, awaiting, requestID)
 }
 
 // awaits reports whether a step is waiting for this pod as its target's successor.

@@ -45,7 +45,7 @@ func (m *Controller) KeepPins(ctx context.Context, pass *state.Pass) error {
 	})
 }
 
-// RenewHolds keeps the leases of open repairs from running out. A placeholder needs none renewed: it lasts one step.
+// RenewHolds keeps the leases of open repairs from running out, but on a node that is being deleted. A placeholder needs none renewed: it lasts one step.
 func (m *Controller) RenewHolds(ctx context.Context, pass *state.Pass) (err error) {
 	open := map[marks.ID]bool{}
 	for _, remediation := range pass.History.Open() {
@@ -56,9 +56,15 @@ func (m *Controller) RenewHolds(ctx context.Context, pass *state.Pass) (err erro
 	}
 	writer, lease, writes := m.Pods(), m.MoveLease(), 0
 	for _, pod := range pass.Snapshot.Pods {
-		if id := marks.ID(pod.Labels[marks.HeldBy]); open[id] && !pod.Terminating() && lease.Due(pod.Pod) && writes < state.WritesPerPass {
-			writes++
-			err = errors.Join(err, writer.RenewHold(ctx, pod.Ref(), id, lease))
+		switch id := marks.ID(pod.Labels[marks.HeldBy]); {
+		case !open[id] || pod.Terminating() || writes >= state.WritesPerPass:
+		case pod.Node != nil && pass.Snapshot.Deleted[pod.Node.Name] && !pod.Detached():
+			// After a spot notice the machine has two minutes, and a drain evicts no pod that is held.
+			if marks.Blocks(pod.Pod) {
+				writes, err = writes+1, errors.Join(err, writer.LetGo(ctx, pod.Ref()))
+			}
+		case lease.Due(pod.Pod):
+			writes, err = writes+1, errors.Join(err, writer.RenewHold(ctx, pod.Ref(), id, lease))
 		}
 	}
 	return err

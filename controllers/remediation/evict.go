@@ -46,7 +46,7 @@ func (r stopFirst) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
 	if successor.Unscheduled() {
 		return Wait{What: "a node for " + successor.Name}, nil
 	}
-	if waiting, err := r.prove(s, successor); waiting.pending() || err != nil {
+	if waiting, err := r.prove(ctx, s, successor); waiting.pending() || err != nil {
 		return waiting, err
 	}
 	node, err := read[corev1.Node](ctx, r.Live, v1alpha1.Reference{Name: successor.Spec.NodeName})

@@ -84,7 +84,7 @@ func (r move) awaitReplacement(ctx context.Context, s *LiveStep) (Wait, error) {
 		}
 		return r.awaitRoom(s, replacement.Pod)
 	}
-	waiting, err := r.prove(s, replacement)
+	waiting, err := r.prove(ctx, s, replacement)
 	if !waiting.pending() && err == nil && s.State == v1alpha1.StepReplacing {
 		s.enter(v1alpha1.StepReady)
 	}

@@ -19,7 +19,7 @@ func (unblock) canSpare(s *LiveStep) bool {
 	return !snapshot.IsReady(s.target.Pod) || lists.Count(s.workload.Replicas(), s.available) >= s.workload.Desired()-unavailable
 }
 
-func (r unblock) Verify(_ context.Context, s *LiveStep) (Wait, error) {
+func (r unblock) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
 	if why := s.staleReason(); why != "" {
 		return Wait{}, cancelled("%s", why)
 	}
@@ -31,7 +31,7 @@ func (r unblock) Verify(_ context.Context, s *LiveStep) (Wait, error) {
 	for _, pod := range revision {
 		switch {
 		case s.Replacement != nil && pod.UID == s.Replacement.UID:
-			if waiting, err := r.prove(s, pod); waiting.pending() || err != nil {
+			if waiting, err := r.prove(ctx, s, pod); waiting.pending() || err != nil {
 				return waiting, err
 			}
 		case !pod.Unscheduled() && !s.available(pod):

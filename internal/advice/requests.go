@@ -15,7 +15,7 @@ import (
 
 // LowerRequests takes the excess off the container that asks for the most.
 func (a *Adviser) LowerRequests() *finding.Patch {
-	if !a.editable() || a.problem.Reason != v1alpha1.ReasonPodTooLarge || a.workload.Template.Spec.Resources != nil {
+	if !a.editable() || a.problem.Reason != v1alpha1.ReasonPodTooLarge || a.problem.Largest.IsZero() || a.workload.Template.Spec.Resources != nil {
 		return nil
 	}
 	pod := a.problem.Pods[0]

@@ -58,3 +58,13 @@ func (w *Writer) HoldToPin(ctx context.Context, pod v1alpha1.Reference, id marks
 		}
 	})
 }
+
+// LiftGuard lets a rollout's pod, and the siblings that it repels, go to any domain.
+func (w *Writer) LiftGuard(ctx context.Context, pod v1alpha1.Reference) error {
+	return w.editPod(ctx, pod, marks.Unguard)
+}
+
+// LetGo lifts from a held pod what keeps Karpenter from evicting it. The rest of the hold stays for its repair to restore.
+func (w *Writer) LetGo(ctx context.Context, pod v1alpha1.Reference) error {
+	return w.editPod(ctx, pod, marks.LetGo)
+}

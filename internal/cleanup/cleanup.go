@@ -178,7 +178,9 @@ func (c *job) unpin(ctx context.Context) error {
 		var writers errgroup.Group
 		writers.SetLimit(mostWriters)
 		for _, pod := range c.costed {
-			writers.Go(func() error { return errors.Join(c.ClearCost(ctx, pod), c.Pin(ctx, pod, "", marks.Lease{})) })
+			writers.Go(func() error {
+				return errors.Join(c.ClearCost(ctx, pod), c.Pin(ctx, pod, "", marks.Lease{}), c.LiftGuard(ctx, pod))
+			})
 		}
 		return writers.Wait()
 	})
@@ -226,7 +228,7 @@ func (c *job) notePod(ctx context.Context, pod *corev1.Pod) {
 	for _, id := range slices.Compact(marks.On(pod)) {
 		c.repairs[id] = append(c.repairs[id], c.undoOnPod(ctx, pod))
 	}
-	if pod.Annotations[marks.CostSet] != "" || pod.Annotations[marks.Pinned] != "" {
+	if pod.Annotations[marks.CostSet] != "" || pod.Annotations[marks.Pinned] != "" || marks.IsGuarded(pod) {
 		c.costed = append(c.costed, snapshot.PodRef(pod))
 	}
 }

@@ -3,6 +3,8 @@ package collect
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -41,19 +44,16 @@ func FromCluster(ctx context.Context, cfg *rest.Config, opts ClusterOptions) (*I
 	if c.builder.header.Version, err = api.version(ctx); err != nil {
 		return nil, fmt.Errorf("asking for the cluster's version: %w", err)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentKinds)
 	// Pods take longest, so they start first.
-	others := lists.Without(kinds, func(k *kind) bool { return k == podKind || k.unlisted })
-	for _, k := range append([]*kind{podKind}, others...) {
-		group.Go(func() error {
-			if err := c.read(ctx, k); err != nil {
-				return fmt.Errorf("listing %s: %w", k.resource, err)
-			}
-			return nil
-		})
+	others := lists.Without(kinds, func(k *kind) bool { return k == podKind || k.unlisted || k.nodeClass })
+	if err := c.readAll(ctx, append([]*kind{podKind}, others...)); err != nil {
+		return nil, err
 	}
-	if err := group.Wait(); err != nil {
+	pools := slices.Collect(maps.Values(c.builder.objects[poolKind]))
+	classes := lists.Filter(kinds, func(k *kind) bool {
+		return slices.ContainsFunc(pools, func(pool object) bool { return k.isClassOf(pool.(*karpv1.NodePool)) })
+	})
+	if err := c.readAll(ctx, classes); err != nil {
 		return nil, err
 	}
 	c.builder.header.Now = time.Now().UTC().Truncate(time.Second)
@@ -68,9 +68,23 @@ type clusterReader struct {
 	builder *builder
 }
 
+func (c *clusterReader) readAll(ctx context.Context, wanted []*kind) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentKinds)
+	for _, k := range wanted {
+		group.Go(func() error {
+			if err := c.read(ctx, k); err != nil {
+				return fmt.Errorf("listing %s: %w", k.resource, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
 func (c *clusterReader) read(ctx context.Context, k *kind) error {
 	denied := c.list(ctx, k, metav1.NamespaceAll)
-	if k.Group == karpenterV1.Group && (apierrors.IsForbidden(denied) || apierrors.IsNotFound(denied)) {
+	if (k.Group == karpenterV1.Group || k.nodeClass) && (apierrors.IsForbidden(denied) || apierrors.IsNotFound(denied)) {
 		// Access is checked first, so only discovery shows that there is nothing to be denied.
 		if c.api.lacksGroup(ctx, k.Group) {
 			return nil

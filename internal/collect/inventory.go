@@ -12,14 +12,16 @@ import (
 	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 )
 
 // Inventory is everything that was read, trimmed, each kind sorted by namespace
 // and name. Objects share their equal parts: copy one before changing it.
 type Inventory struct {
 	snapshot.Objects
-	NodePools  []*karpv1.NodePool
-	NodeClaims []*karpv1.NodeClaim
+	NodePools   []*karpv1.NodePool
+	NodeClaims  []*karpv1.NodeClaim
+	NodeClasses nodeclass.All
 	// AutoscalerStatus is cluster-autoscaler's status ConfigMap, or nil.
 	AutoscalerStatus *corev1.ConfigMap
 	// Services and NetworkPolicies come only from files, and are only saved again.

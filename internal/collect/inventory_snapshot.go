@@ -12,7 +12,7 @@ import (
 
 // Snapshot links the objects up, with what the autoscalers' providers make of them.
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
-	capacity := karpenter.Describe(&inv.Objects, inv.NodePools, inv.NodeClaims).
+	capacity := karpenter.Describe(&inv.Objects, karpenter.Input{Pools: inv.NodePools, Claims: inv.NodeClaims, Classes: inv.NodeClasses, Cloud: inv.Cloud}).
 		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
 	clusterautoscaler.Annotate(&capacity, inv.Cloud, inv.Nodes)
 	return snapshot.New(inv.Objects, capacity)

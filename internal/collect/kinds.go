@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 )
 
 type object = client.Object
@@ -23,6 +24,7 @@ type kind struct {
 	resource   string
 	namespaced bool
 	unlisted   bool
+	nodeClass  bool
 	empty      func() object
 	get        func(*Inventory) []object
 	add        func(*Inventory, object)
@@ -40,6 +42,7 @@ var (
 
 	namespaceKind = kindOf(core, "Namespace", "namespaces", clusterScoped, func(i *Inventory) *[]*corev1.Namespace { return &i.Namespaces })
 	podKind       = kindOf(core, "Pod", "pods", namespaced, func(i *Inventory) *[]*corev1.Pod { return &i.Pods })
+	poolKind      = kindOf(karpenterV1, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools })
 	eventKind     = kindOf(core, "Event", "events", namespaced, func(i *Inventory) *[]*corev1.Event { return &i.Events })
 )
 
@@ -47,8 +50,11 @@ var (
 var kinds = []*kind{
 	namespaceKind,
 	kindOf(core, "Node", "nodes", clusterScoped, func(i *Inventory) *[]*corev1.Node { return &i.Nodes }),
-	kindOf(karpenterV1, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools }),
+	poolKind,
 	kindOf(karpenterV1, "NodeClaim", "nodeclaims", clusterScoped, func(i *Inventory) *[]*karpv1.NodeClaim { return &i.NodeClaims }),
+	class(kindOf(nodeclass.EC2Version, "EC2NodeClass", "ec2nodeclasses", clusterScoped, func(i *Inventory) *[]*nodeclass.EC2NodeClass { return &i.NodeClasses.EC2 })),
+	class(kindOf(nodeclass.AKSVersion, "AKSNodeClass", "aksnodeclasses", clusterScoped, func(i *Inventory) *[]*nodeclass.AKSNodeClass { return &i.NodeClasses.AKS })),
+	class(kindOf(nodeclass.AutoModeVersion, "NodeClass", "nodeclasses", clusterScoped, func(i *Inventory) *[]*nodeclass.NodeClass { return &i.NodeClasses.AutoMode })),
 	statusKind,
 	kindOf(apps, "Deployment", "deployments", namespaced, func(i *Inventory) *[]*appsv1.Deployment { return &i.Deployments }),
 	kindOf(apps, "ReplicaSet", "replicasets", namespaced, func(i *Inventory) *[]*appsv1.ReplicaSet { return &i.ReplicaSets }),
@@ -112,6 +118,17 @@ func unlisted(k *kind) *kind {
 	return k
 }
 
+// class marks a node class. A cluster is asked for it only if one of its NodePools refers to that kind.
+func class(k *kind) *kind {
+	k.nodeClass = true
+	return k
+}
+
+func (k *kind) isClassOf(pool *karpv1.NodePool) bool {
+	ref := pool.Spec.Template.Spec.NodeClassRef
+	return k.nodeClass && ref != nil && ref.Group == k.Group && ref.Kind == k.Kind
+}
+
 // findKind returns nil for a kind that no diagnosis reads. It takes any
 // version, since the betas of these kinds have the same fields.
 func findKind(gk schema.GroupKind) *kind {
@@ -124,17 +141,27 @@ type Slot struct {
 	Add   func(*Inventory, client.Object)
 }
 
-// Slots gives the kinds that every cluster has, those that come with Karpenter, and events, which are asked for by source.
-func Slots() (builtIn, karpenter []Slot, event Slot) {
+// Slots are the kinds that clusters are asked for.
+type Slots struct {
+	// BuiltIn are those that every cluster has. Karpenter's come together, and each of the node classes with its provider.
+	BuiltIn, Karpenter, NodeClasses []Slot
+	// Event is asked for by source.
+	Event Slot
+}
+
+// AllSlots gives them.
+func AllSlots() (slots Slots) {
 	for _, k := range kinds {
 		switch slot := (Slot{k.empty(), k.add}); {
 		case k == eventKind:
-			event = slot
+			slots.Event = slot
+		case k.nodeClass:
+			slots.NodeClasses = append(slots.NodeClasses, slot)
 		case k.Group == karpenterV1.Group:
-			karpenter = append(karpenter, slot)
+			slots.Karpenter = append(slots.Karpenter, slot)
 		case !k.unlisted:
-			builtIn = append(builtIn, slot)
+			slots.BuiltIn = append(slots.BuiltIn, slot)
 		}
 	}
-	return builtIn, karpenter, event
+	return slots
 }

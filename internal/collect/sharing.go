@@ -5,10 +5,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/collect/defaults"
 )
@@ -31,6 +33,29 @@ type sibling struct {
 
 func newSharing() sharing {
 	return sharing{siblings: map[ownerKey]sibling{}, resources: map[string]corev1.ResourceList{}}
+}
+
+// mostRemembered bounds what a shrinker keeps alive of objects that have since been deleted.
+const mostRemembered = 2000
+
+// NewShrinker gives a function that trims an object, and has it share parts with those that came shortly before it.
+// It is for a cache that lives long, and is safe for concurrent use.
+func NewShrinker() func(client.Object) {
+	var mutex sync.Mutex
+	s := newSharing()
+	return func(obj client.Object) {
+		// A cache hands some objects in twice. The API server stores no container without an image.
+		if spec := podSpecOf(obj); spec != nil && len(spec.Containers) > 0 && spec.Containers[0].Image == "" {
+			return
+		}
+		Trim(obj)
+		mutex.Lock()
+		defer mutex.Unlock()
+		if len(s.siblings)+len(s.resources) > mostRemembered {
+			s = newSharing()
+		}
+		s.add(obj)
+	}
 }
 
 func (s sharing) add(obj object) {

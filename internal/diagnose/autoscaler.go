@@ -17,6 +17,10 @@ import (
 // hindrance says why a node that the pod fits will not be launched, or is nil.
 func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 	pool, pod, signal := node.Pool, check.Pod, c.Snapshot.Signals[check.Pod.UID]
+	if check.IgnoredBy(pool) {
+		return problem(v1alpha1.ReasonUnschedulable, "it fits %s, but Karpenter passes over a pod whose heaviest preference is that karpenter.sh/nodepool does not exist", node.Name).
+			because("a preference that karpenter.sh/registered does not exist picks the same nodes, and still gets a new one")
+	}
 	// Karpenter picks the size of each node, so what the simulation has launched says little about its limits.
 	state := c.Soon
 	if pool.Autoscaler == snapshot.Karpenter || slices.Contains(c.Soon.Added(), node) {
@@ -40,7 +44,7 @@ func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 		return problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but launches are failing", node.Name).because(pool.Failing)
 	case limited(signal, pool):
 		return problem(v1alpha1.ReasonCapacityLimitReached, "it fits %s, but %s has reached a limit", node.Name, signal.From)
-	case signal.Kind == snapshot.DeclinedNoCapacity:
+	case signal.Kind == snapshot.DeclinedNoCapacity || c.soldOut(pod, pool):
 		return problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but the cloud has none", node.Name)
 	case len(pool.Mixed) > 0 && (signal.Declines() || c.waited(pod) > reactionTime) && c.fitsOnlySome(check, pool) && !c.justLaunched(pod):
 		return problem(v1alpha1.ReasonNodeGroupMismatch, "it fits %s, but the group's nodes differ in %s and cluster-autoscaler takes one of them for all",

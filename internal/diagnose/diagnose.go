@@ -30,7 +30,7 @@ type Problem struct {
 	Spread *fit.SpreadCount
 	// Offer is the node that a limit forbids.
 	Offer *snapshot.Node
-	// Largest is the most room that a node could have for a pod that is too large.
+	// Largest is the most room that a node could have for a pod that is too large. It is zero where that is not certain.
 	Largest snapshot.Resources
 	// Outranker is the highest of the pods that can preempt a DaemonSet's.
 	Outranker *snapshot.Pod
@@ -72,6 +72,9 @@ func From(state *fit.State, p policy.Policy) *Cluster {
 	c.playOut()
 	return c
 }
+
+// GetsANode reports whether a Pending pod will have a node without help.
+func (c *Cluster) GetsANode(pod *snapshot.Pod) bool { return c.waits[pod] != "" }
 
 // PolicyOf gives what a workload's annotations ask for.
 func (c *Cluster) PolicyOf(w *snapshot.Workload) policy.WorkloadPolicy {

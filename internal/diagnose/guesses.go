@@ -23,17 +23,29 @@ func (c *Cluster) believable(check *fit.Check, node *snapshot.Node) bool {
 		return true
 	case pool.Autoscaler == snapshot.ClusterAutoscaler:
 		return c.mayStillHelp(check.Pod, node)
-	case !signal.Declines():
+	case !signal.Declines() || c.soldOut(check.Pod, pool):
 		return true
 	case signal.Kind == snapshot.DeclinedTooLarge || signal.Kind == snapshot.DeclinedLabels:
-		// An estimate that the pod does not fit is borne out, and says why in numbers.
-		return node.Offer.Certainty == snapshot.Estimated && !check.Fits(node)
+		// A size that the pod does not fit is borne out, and says why in numbers.
+		return node.Offer.Certainty != snapshot.Assumed && !check.Fits(node)
 	case node.Offer.Certainty != snapshot.Assumed || signal.Kind == snapshot.DeclinedNoCapacity || limited(signal, pool):
 		return true
 	default:
 		// Karpenter turns pods with anti-affinity down until it knows where their siblings' nodes are.
 		return c.underWay(pool) || pool.Unavailable != "" || c.Now.OverLimit(node) != nil
 	}
+}
+
+// soldOut reports whether Karpenter's refusal of a pod may be for want of capacity, which it words as it does a pod that is too large.
+func (c *Cluster) soldOut(pod *snapshot.Pod, pool *snapshot.Pool) bool {
+	kind := c.Snapshot.Signals[pod.UID].Kind
+	return (kind == snapshot.DeclinedTooLarge || kind == snapshot.DeclinedLabels) && !pool.LastShortage.IsZero() &&
+		(pool.Failing != "" || pool.LastShortage.After(pod.CreationTimestamp.Time))
+}
+
+// refuted lists the nodes that the pod would fit, had its autoscaler not said that there are none.
+func (b *blocked) refuted() []*snapshot.Node {
+	return lists.Without(b.check.Passing(b.check.Offers(), fit.Every), func(node *snapshot.Node) bool { return b.believable(b.check, node) })
 }
 
 // mayStillHelp judges a group of which no node is known. cluster-autoscaler does not try a pod on

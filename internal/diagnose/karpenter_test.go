@@ -68,7 +68,9 @@ func (c *cluster) karpenterDeclines(message string) {
 func TestWhatANodePoolCouldLaunch(t *testing.T) {
 	fresh := func(request fixture.Option, requirements ...requirement) func(*cluster) {
 		return func(c *cluster) {
-			c.pool("default", requirements...)
+			if pool := c.pool("default", requirements...); len(requirements) > 0 {
+				pool.Spec.Template.Spec.NodeClassRef = &ec2Class
+			}
 			c.DaemonSet("agent", fixture.CPU("500m"))
 			c.Job("web", request).On(pending)
 			c.waited(time.Second)
@@ -77,16 +79,16 @@ func TestWhatANodePoolCouldLaunch(t *testing.T) {
 	gpu := fixture.Request("nvidia.com/gpu", "1")
 	run(t, []scenario{
 		{"a type that fits", fresh(fixture.CPU("3"), types("m5.large", "m5.xlarge")), waiting, "a new m5.xlarge"},
-		{"not beside the DaemonSet", fresh(fixture.CPU("3600m"), types("m5.xlarge")), tooLarge, "an estimate"},
+		{"not beside the DaemonSet", fresh(fixture.CPU("3600m"), types("m5.xlarge")), tooLarge, "from the catalogue of EC2 types and the usual reserves"},
 		{"an open pool", fresh(fixture.CPU("60")), waiting, ""},
 		{"any size of a family", fresh(fixture.CPU("60"), aws("family", "m5")), waiting, ""},
 		{"by family and size", fresh(memory("9Gi"), aws("family", "c5", "m5"), aws("size", "large")), tooLarge, "m5.large"},
-		{"by size", fresh(fixture.CPU("5"), aws("size", "large", "xlarge")), tooLarge, ""},
+		{"by size", fresh(fixture.CPU("5"), aws("size", "large", "xlarge"), aws("generation", "6")), tooLarge, ""},
 		{"by CPU", fresh(fixture.CPU("9"), below("cpu", "9")), tooLarge, ""},
 		{"within the CPU bound", fresh(fixture.CPU("7"), below("cpu", "9")), waiting, ""},
 		{"by memory", fresh(memory("20Gi"), below("memory", "16385")), tooLarge, ""},
 		{"within the memory bound", fresh(memory("12Gi"), below("memory", "16385")), waiting, ""},
-		{"by category and CPU", fresh(memory("20Gi"), aws("category", "c", "m"), aws("cpu", "2", "4")), tooLarge, ""},
+		{"by category and CPU", fresh(memory("20Gi"), aws("category", "c", "m"), aws("cpu", "2", "4"), aws("generation", "6")), tooLarge, ""},
 		{"no GPU in these categories", fresh(gpu, aws("category", "c", "m", "r")), tooLarge, "nvidia.com/gpu"},
 		{"a GPU type", fresh(gpu, types("g5.xlarge")), waiting, ""},
 		{"a GPU type has a size too", fresh(fixture.CPU("6"), types("g5.xlarge")), tooLarge, ""},

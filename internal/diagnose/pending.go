@@ -95,6 +95,9 @@ func (c *Cluster) explain(pod *snapshot.Pod) *Problem {
 	if node := c.Snapshot.Node(pod.PinnedTo()); node != nil && pod.IsDaemon() {
 		return c.explainDaemon(check, node)
 	}
+	if p := c.stillAwaits(check); p != nil {
+		return p
+	}
 	if p := c.explainRollout(check); p != nil {
 		return p
 	}

@@ -137,7 +137,7 @@ func (c *Cluster) spotConcentration(w *snapshot.Workload) []*Problem {
 func countBy(w *snapshot.Workload, key topology.Key) map[string]int {
 	counts := map[string]int{}
 	for _, pod := range w.Replicas() {
-		if domain, ok := key.Value(pod.Node.Labels); ok {
+		if domain, ok := key.Value(pod.Node.Labels); ok && key.IsDomain(domain) {
 			counts[domain]++
 		}
 	}

@@ -2,11 +2,13 @@ package diagnose
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -92,7 +94,7 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 		return nil, ""
 	}
 	for _, node := range nodes {
-		if c.Snapshot.Starting(node) && check.Passes(node, fit.Every&^fit.Taint) && c.outgrowsTaints(check, node) {
+		if c.Snapshot.Starting(node) && c.fitsOnceStarted(check, node) {
 			return node, node.Name + " is starting"
 		}
 	}
@@ -113,13 +115,33 @@ func (c *Cluster) nominationHolds(check *fit.Check, node *snapshot.Node) bool {
 	return check.Fits(node) || len(victims) > 0 && !slices.ContainsFunc(c.Soon.PodsOn(node), (*snapshot.Pod).Terminating)
 }
 
-func (c *Cluster) outgrowsTaints(check *fit.Check, node *snapshot.Node) bool {
-	return !slices.ContainsFunc(check.Obstacles(node, fit.Taint), func(o fit.Obstacle) bool { return !node.Outgrows(o.Taint, c.Snapshot.Now) })
+// fitsOnceStarted reports whether all that is in the pod's way is a taint that will go, or a device that will come.
+func (c *Cluster) fitsOnceStarted(check *fit.Check, node *snapshot.Node) bool {
+	_, lasting := check.First(node, fit.Every, func(o fit.Obstacle) bool {
+		passes := o.Rule == fit.Taint && node.Outgrows(o.Taint, c.Snapshot.Now)
+		return !passes && (o.Rule != fit.Room || o.Need > o.Free+c.Snapshot.Awaited[node.Name].Get(o.Resource))
+	})
+	return !lasting
+}
+
+// stillAwaits gives the cause where Karpenter counts on a node whose device has not come, and so launches no other. Else it is nil.
+func (c *Cluster) stillAwaits(check *fit.Check) *Problem {
+	for _, name := range slices.Sorted(maps.Keys(c.Snapshot.Awaited)) {
+		node := c.Snapshot.Node(name)
+		if missing, lacks := check.First(node, fit.Room, func(fit.Obstacle) bool { return true }); lacks && c.fitsOnceStarted(check, node) {
+			return problem(v1alpha1.ReasonCapacityUnavailable, "%s was launched with %s, and does not show it", name, missing.Resource).
+				because("check the device plugin on that node; Karpenter counts on it, and launches no other")
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) findNewNode(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
 	pod := check.Pod
 	if c.waited(pod) > launchTime && !c.anyLaunchSince(c.Snapshot.Now.Add(-stallTime)) {
+		return nil, ""
+	}
+	if c.stillAwaits(check) != nil {
 		return nil, ""
 	}
 	for _, node := range slices.Concat(c.Soon.Added(), coming) {

@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/clusterautoscaler"
 	"github.com/elbowroom/elbowroom/providers/karpenter"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
@@ -31,9 +33,11 @@ type node = fixture.Node
 // cluster is a fixture with the autoscalers' own objects, which the real providers read.
 type cluster struct {
 	*fixture.Cluster
-	pools  []*karpv1.NodePool
-	claims []*karpv1.NodeClaim
-	status *corev1.ConfigMap
+	pools   []*karpv1.NodePool
+	claims  []*karpv1.NodeClaim
+	classes nodeclass.All
+	cloud   *cloud.View
+	status  *corev1.ConfigMap
 }
 
 // scenario is judged on its workloads named web, in any namespace.
@@ -52,7 +56,7 @@ func run(t *testing.T, scenarios []scenario) {
 		t.Run(s.name, func(t *testing.T) {
 			c := &cluster{Cluster: fixture.New()}
 			s.build(c)
-			c.Capacity = karpenter.Describe(&c.Raw, c.pools, c.claims).Merge(clusterautoscaler.Describe(&c.Raw, c.status))
+			c.Capacity = karpenter.Describe(&c.Raw, karpenter.Input{Pools: c.pools, Claims: c.claims, Classes: c.classes, Cloud: c.cloud}).Merge(clusterautoscaler.Describe(&c.Raw, c.status))
 			d := diagnose.New(c.Snapshot(), policy.New(config.Default()))
 			var got, lines []string
 			for _, w := range d.Snapshot.Workloads {

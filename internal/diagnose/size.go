@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -17,13 +19,7 @@ func (b *blocked) tooLarge() *Problem {
 		return nil
 	}
 	// Show the node that comes nearest, by the resource that it lacks most.
-	lack := func(node *snapshot.Node) float64 {
-		worst := 0.0
-		for name, amount := range requests.Beyond(b.state.EmptyRoom(node)).All() {
-			worst = max(worst, float64(amount)/float64(requests.Get(name)))
-		}
-		return worst
-	}
+	lack := func(node *snapshot.Node) float64 { return requests.Shortfall(b.state.EmptyRoom(node)) }
 	nearest := slices.MinFunc(b.eligible, func(x, y *snapshot.Node) int { return cmp.Compare(lack(x), lack(y)) })
 	p := problem(v1alpha1.ReasonPodTooLarge, "it is too large for every node that it could use, running or yet to be launched")
 	if slices.ContainsFunc(b.eligible, func(node *snapshot.Node) bool { return requests.FitsIn(node.Allocatable) }) {
@@ -38,13 +34,31 @@ func (b *blocked) tooLarge() *Problem {
 		}
 		p.because(line)
 	}
-	if nearest.Offer != nil && nearest.Offer.Certainty != snapshot.Seen {
-		p.because("that size is an estimate, as no such node has been seen")
+	if nearest.Offer != nil && nearest.Offer.Basis != "" {
+		p.because("no such node has been seen, so that size is from " + nearest.Offer.Basis)
 	}
+	b.qualify(p)
 	for _, line := range b.check.Tally(lists.Filter(b.nodes, b.largeEnough), fit.Fixed) {
 		p.because("large enough, but ruled out: " + line)
 	}
 	return p
+}
+
+// qualify takes back what the sources of the sizes do not bear out. No request is cut to a size that may not be the largest.
+func (b *blocked) qualify(p *Problem) {
+	estimated := slices.ContainsFunc(b.eligible, func(node *snapshot.Node) bool { return node.Offer != nil && node.Offer.Certainty == snapshot.Estimated })
+	refuted := scheduling.Choose(b.state, b.refuted())
+	switch {
+	case refuted != nil && refuted.Offer.Certainty == snapshot.Assumed:
+		p.because(fmt.Sprintf("the largest node that %s can launch is not known", refuted.Pool.Ref))
+	case refuted != nil:
+		p.because(fmt.Sprintf("the cause is not fully known: by %s it would fit %s, which may be sold out or not sold there", refuted.Offer.Basis, refuted.Name))
+	case estimated && !b.Snapshot.Signals[b.check.Pod.UID].Declines():
+		p.rated(finding.Info).because("only an estimate says so, until the autoscaler has judged the pod")
+	case !estimated:
+		return
+	}
+	p.Largest = snapshot.Resources{}
 }
 
 func (b *blocked) largeEnough(node *snapshot.Node) bool {

@@ -110,7 +110,7 @@ func domainOf(pod *snapshot.Pod, key topology.Key) string {
 		return ""
 	}
 	name, ok := key.Value(pod.Node.Labels)
-	if !ok {
+	if !ok || !key.IsDomain(name) {
 		return ""
 	}
 	if zone, _ := topology.Zone.Value(pod.Node.Labels); key == topology.SpotPool && name != topology.OnDemand && zone == "" {

@@ -35,6 +35,15 @@ func (c *Check) BlockedByKarpenter(node *snapshot.Node) *KarpenterSpread {
 	return lists.Find(c.KarpenterSpreads(), func(view *KarpenterSpread) bool { return !view.Admits(node.Labels[view.TopologyKey], view.Least) })
 }
 
+// IgnoredBy reports whether a pool's autoscaler passes the pod over without a word. Karpenter takes a pod's heaviest
+// preference for a requirement, and so takes one for nodes that are not its own as a request to be left alone.
+func (c *Check) IgnoredBy(pool *snapshot.Pool) bool {
+	return pool.Autoscaler == snapshot.Karpenter && slices.ContainsFunc(snapshot.HeaviestPreference(&c.Pod.Spec).Preference.MatchExpressions,
+		func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == "karpenter.sh/nodepool" && r.Operator == corev1.NodeSelectorOpDoesNotExist
+		})
+}
+
 // KarpenterSpreads gives Karpenter's view of the pod's hard spreads. It leaves out those by host, which a new node always satisfies.
 func (c *Check) KarpenterSpreads() []*KarpenterSpread {
 	if c.karpenter == nil {

@@ -69,3 +69,28 @@ func (c *Check) NamedLabels() []NamedLabel {
 	}
 	return named
 }
+
+// avoidedTypes lists the instance types that one of the pod's terms rules out by name.
+func (c *Check) avoidedTypes() (names []string) {
+	for _, term := range snapshot.RequiredNodeTerms(&c.Pod.Spec) {
+		for _, r := range term.MatchExpressions {
+			if r.Operator == corev1.NodeSelectorOpNotIn && (r.Key == corev1.LabelInstanceTypeStable || r.Key == corev1.LabelInstanceType) {
+				names = append(names, r.Values...)
+			}
+		}
+	}
+	return names
+}
+
+// selectedLabels lists the node labels that some pods select by.
+func selectedLabels(checks []*Check) (keys []string) {
+	for _, c := range checks {
+		keys = slices.AppendSeq(keys, maps.Keys(c.Pod.Spec.NodeSelector))
+		for _, term := range snapshot.RequiredNodeTerms(&c.Pod.Spec) {
+			for _, r := range term.MatchExpressions {
+				keys = append(keys, r.Key)
+			}
+		}
+	}
+	return keys
+}

@@ -29,6 +29,10 @@ func (c *Check) Offers(keys ...topology.Key) []*snapshot.Node {
 func (c *Check) OffersOf(pool *snapshot.Pool, keys ...topology.Key) []*snapshot.Node {
 	daemons := c.state.daemonChecks()
 	request := snapshot.NodeRequest{Labels: c.labelsThatMatter(keys), Requests: c.Pod.Requests, Serial: len(c.state.Added()) + 1}
+	request.AvoidedTypes, request.DaemonLabels = c.avoidedTypes(), selectedLabels(daemons)
+	request.Daemons = func(labels map[string]string) snapshot.Resources {
+		return c.state.nodeFor(pool, &snapshot.Offer{Labels: labels}, request.Serial, daemons).Daemons
+	}
 	offers := pool.Catalogue.Offers(request)
 	nodes := make([]*snapshot.Node, len(offers))
 	for i := range offers {
@@ -107,6 +111,6 @@ func DaemonPod(w *snapshot.Workload) *snapshot.Pod {
 // Launchable lists the offers that the pod fits and that an autoscaler would launch for it now.
 func (c *Check) Launchable(keys ...topology.Key) []*snapshot.Node {
 	return lists.Filter(c.Passing(c.Offers(keys...), Every), func(node *snapshot.Node) bool {
-		return c.state.MayLaunch(node) && c.BlockedByKarpenter(node) == nil
+		return c.state.MayLaunch(node) && c.BlockedByKarpenter(node) == nil && !c.IgnoredBy(node.Pool)
 	})
 }

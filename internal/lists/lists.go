@@ -48,3 +48,15 @@ func Pointers[E any](all []E) []*E {
 	}
 	return pointers
 }
+
+// FalseFirst orders two conditions.
+func FalseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -63,6 +63,18 @@ func Release(object metav1.Object) {
 	delete(object.GetLabels(), HeldBy)
 }
 
+// Blocks reports whether a hold or a pin keeps Karpenter from evicting a pod.
+func Blocks(pod *corev1.Pod) bool {
+	return pod.Annotations[DoNotDisrupt] != "" && OwnersAnnotation(pod, DoNotDisrupt) == ""
+}
+
+// LetGo ends that.
+func LetGo(pod *corev1.Pod) {
+	if Blocks(pod) {
+		delete(pod.Annotations, DoNotDisrupt)
+	}
+}
+
 // OwnersAnnotation gives an annotation as the object's owner set it, seeing through a hold or a pin.
 func OwnersAnnotation(object metav1.Object, key string) string {
 	if !isOurs(object, key) {

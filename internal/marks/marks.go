@@ -6,8 +6,10 @@ package marks
 import (
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +29,8 @@ const (
 	Detached = "elbowroom.dev/detached"
 	// avoidPrefix, followed by a repair ID, is on pods whose nodes a replacement must stay off.
 	avoidPrefix = "elbowroom.dev/avoid-"
+	// guardPrefix, followed by a number for each key, names the lane of a rollout's pod while it is kept from the other lanes' domains.
+	guardPrefix = "elbowroom.dev/guard-"
 )
 
 // Annotations.
@@ -119,6 +123,24 @@ func On(object metav1.Object) []ID {
 }
 
 var wellFormed = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+// GuardLabel is the key of the label that guards a pod's lane under one key.
+func GuardLabel(axis int) string { return guardPrefix + strconv.Itoa(axis) }
+
+// IsGuarded reports whether a pod has such a label.
+func IsGuarded(pod metav1.Object) bool {
+	for key := range pod.GetLabels() {
+		if strings.HasPrefix(key, guardPrefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// Unguard takes those labels off.
+func Unguard(pod *corev1.Pod) {
+	maps.DeleteFunc(pod.Labels, func(key, _ string) bool { return strings.HasPrefix(key, guardPrefix) })
+}
 
 // Annotate sets one annotation.
 func Annotate(object metav1.Object, key, value string) {

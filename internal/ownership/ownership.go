@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 const labelManagedBy = "app.kubernetes.io/managed-by"
@@ -28,6 +30,20 @@ func IsSign(key string) bool {
 	return slices.ContainsFunc(signs, func(s sign) bool { return strings.HasPrefix(key, s.prefix) })
 }
 
+// ToolsEntries keeps the names of the field managers that Tool reads. These tools leave no other sign.
+func ToolsEntries(all []metav1.ManagedFieldsEntry) (kept []metav1.ManagedFieldsEntry) {
+	for _, entry := range all {
+		if managerTool(entry.Manager) != "" {
+			kept = append(kept, metav1.ManagedFieldsEntry{Manager: entry.Manager})
+		}
+	}
+	return kept
+}
+
+func managerTool(manager string) string {
+	return lists.Find([]string{"Terraform", "Pulumi"}, func(tool string) bool { return strings.HasPrefix(strings.ToLower(manager), strings.ToLower(tool)) })
+}
+
 // Tool names what would revert an edit of an object, or is empty.
 func Tool(object metav1.Object) string {
 	labels := object.GetLabels()
@@ -35,6 +51,9 @@ func Tool(object metav1.Object) string {
 		if hasPrefix(labels, s.prefix) || hasPrefix(object.GetAnnotations(), s.prefix) {
 			return s.tool
 		}
+	}
+	if entries := ToolsEntries(object.GetManagedFields()); len(entries) > 0 {
+		return managerTool(entries[0].Manager)
 	}
 	switch managedBy := labels[labelManagedBy]; {
 	case strings.EqualFold(managedBy, "Helm"):

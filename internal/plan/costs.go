@@ -32,7 +32,7 @@ func DeletionCosts(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]
 	// The strictest, coarsest rule sets the ranks, and the others order the replicas within its domains.
 	slices.SortStableFunc(measured, func(a, b *rules.Compliance) int {
 		last := func(s *rules.Compliance) bool { return s.Source == rules.MinOnDemand || s.Key == topology.Node }
-		return cmp.Or(falseFirst(last(a), last(b)), falseFirst(a.Soft, b.Soft), len(a.Counts)-len(b.Counts))
+		return cmp.Or(lists.FalseFirst(last(a), last(b)), lists.FalseFirst(a.Soft, b.Soft), len(a.Counts)-len(b.Counts))
 	})
 	primary, secondary := measured[0].Key, topology.Node
 	if len(measured) > 1 && measured[1].Key != primary {
@@ -82,7 +82,7 @@ func layers(pods []*snapshot.Pod, key topology.Key) [][]*snapshot.Pod {
 
 // keptLonger keeps the order that pods already have, and puts new ones last.
 func keptLonger(a, b *snapshot.Pod) int {
-	return cmp.Or(falseFirst(a.Annotations[marks.CostSet] == "", b.Annotations[marks.CostSet] == ""),
+	return cmp.Or(lists.FalseFirst(a.Annotations[marks.CostSet] == "", b.Annotations[marks.CostSet] == ""),
 		cmp.Compare(snapshot.DeletionCost(b.Pod), snapshot.DeletionCost(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 }
 

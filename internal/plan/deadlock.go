@@ -25,7 +25,7 @@ func (p *Planner) BreakDeadlock(stuck *diagnose.Problem) bool {
 	old := lists.Filter(p.state.Replicas(w), func(pod *snapshot.Pod) bool { return w.Outdated(pod) && pod.Node != nil })
 	// A pod that is not Ready costs nothing to lose.
 	slices.SortStableFunc(old, func(a, b *snapshot.Pod) int {
-		return cmp.Or(falseFirst(snapshot.IsReady(a.Pod), snapshot.IsReady(b.Pod)), cheaper(a, b))
+		return cmp.Or(lists.FalseFirst(snapshot.IsReady(a.Pod), snapshot.IsReady(b.Pod)), cheaper(a, b))
 	})
 	waiting := stuck.Pods[0]
 	for placed := len(lists.Without(p.state.Replicas(w), w.Outdated)); placed < w.Desired() && len(old) > 0 && p.wantsMore(); placed++ {

@@ -41,17 +41,17 @@ func TestALaneNeverDrawsASuccessorFromItsPlannedNode(t *testing.T) {
 		judged++
 		cluster, w, step := diagnosed(s), named(s, "web"), steps[0]
 		var successor *snapshot.Pod
-		var taken []steer.Lane
+		var siblings []steer.Sibling
 		for _, pod := range w.Pods {
 			if pod.Name == step.Target.Name {
 				successor = pod.Successor().Variant(func(p *corev1.Pod) { steer.Prefer(p, step.Placement) })
 			} else {
-				taken = append(taken, pod.Node.Labels)
+				siblings = append(siblings, steer.Sibling{Node: pod.Node.Labels, Surveyed: true})
 			}
 		}
 		fitting := cluster.Now.Check(successor).Passing(s.Nodes, fit.Every)
 		request := steer.LaneRequest{Pod: successor, Policy: cluster.PolicyOf(w), Replicas: len(on), Selector: w.Selector(), Placement: step.Placement}
-		steer.AssignLane(request, steer.OpenLanes(cluster.Now, request), taken, "request")
+		request.Assign(request.Survey(cluster.Now), siblings, "request")
 		if !slices.Equal(cluster.Now.Check(successor).Passing(s.Nodes, fit.Every), fitting) {
 			t.Errorf("seed %d: the lane changes where the pod fits", seed)
 		}

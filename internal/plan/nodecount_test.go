@@ -32,7 +32,7 @@ func admitted(spread string, counts []int) (*f.Cluster, *f.Deployment) {
 	w := named(s, "web")
 	asked := diagnosed(s).PolicyOf(w)
 	for _, pod := range w.Pods {
-		steer.AssignLane(steer.LaneRequest{Pod: pod, Policy: asked, Replicas: len(on), Selector: w.Selector()}, nil, nil, "request")
+		steer.LaneRequest{Pod: pod, Policy: asked, Replicas: len(on), Selector: w.Selector()}.Assign(steer.Places{}, nil, "request")
 	}
 	return c, web
 }

@@ -19,7 +19,7 @@ import (
 
 // Pins gives, for each replica that an autoscaler would otherwise pack in with its siblings, the annotation that stops it.
 //
-// Karpenter respects a preference for the domain that a pod is in, so only a pod without one is pinned.
+// Karpenter moves a pod only within its lane, so only one that could then break the rule is pinned.
 // cluster-autoscaler respects none. No pod is pinned to a node that is drifted, expired, cordoned or on its way out.
 func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	asked := c.PolicyOf(w)
@@ -30,14 +30,14 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	pins := map[*snapshot.Pod]string{}
 	for _, s := range rules.Measure(c.Now, w, asked) {
 		held := carriers(s, w, int(c.Policy.Limits.MaxDomains))
-		anchors := nodeAnchors(s, w, held)
+		anchors, free := nodeAnchors(s, w, held), newTraffic(s, w.Replicas()).free()
 		for _, pod := range held {
 			node := pod.Node
 			switch autoscaler := autoscalerOf(c.Snapshot, node); {
 			case !fit.Usable(node) || c.Snapshot.Retiring[node.Name]:
 			case autoscaler == snapshot.ClusterAutoscaler && (s.Annotated() || s.Soft && repaired):
 				pins[pod] = marks.SafeToEvict
-			case autoscaler == snapshot.Karpenter && s.Annotated() && (!keepsItself(pod, s) || anchors[pod]):
+			case autoscaler == snapshot.Karpenter && s.Annotated() && (!free[pod] && (s.Key != topology.Node || !keepsItself(pod, s)) || anchors[pod]):
 				pins[pod] = marks.DoNotDisrupt
 			}
 		}
@@ -70,7 +70,7 @@ func carriers(s *rules.Compliance, w *snapshot.Workload, maxDomains int) []*snap
 		return bound
 	}
 	bound = slices.DeleteFunc(bound, func(pod *snapshot.Pod) bool { return topology.IsSpot(pod.Node.Labels) })
-	slices.SortStableFunc(bound, func(a, b *snapshot.Pod) int { return falseFirst(!keepsItself(a, s), !keepsItself(b, s)) })
+	slices.SortStableFunc(bound, func(a, b *snapshot.Pod) int { return lists.FalseFirst(!keepsItself(a, s), !keepsItself(b, s)) })
 	return bound[:min(len(bound), s.Wanted)]
 }
 
@@ -82,7 +82,7 @@ func firstDomains(pods []*snapshot.Pod, key topology.Key, count int) [][]*snapsh
 	}), key)
 	groups := lists.Map(slices.Sorted(maps.Keys(byDomain)), func(domain string) []*snapshot.Pod { return byDomain[domain] })
 	slices.SortStableFunc(groups, func(a, b []*snapshot.Pod) int {
-		return cmp.Or(falseFirst(!slices.ContainsFunc(a, pinned), !slices.ContainsFunc(b, pinned)), len(b)-len(a))
+		return cmp.Or(lists.FalseFirst(!slices.ContainsFunc(a, pinned), !slices.ContainsFunc(b, pinned)), len(b)-len(a))
 	})
 	return groups[:min(count, len(groups))]
 }
@@ -107,7 +107,7 @@ func nodeAnchors(s *rules.Compliance, w *snapshot.Workload, held []*snapshot.Pod
 	anchors := map[*snapshot.Pod]bool{}
 	for _, pods := range firstDomains(held, s.Key, s.Available) {
 		anchors[slices.MinFunc(pods, func(a, b *snapshot.Pod) int {
-			return cmp.Or(falseFirst(keepsItself(a, s), keepsItself(b, s)), falseFirst(!pinned(a), !pinned(b)))
+			return cmp.Or(lists.FalseFirst(keepsItself(a, s), keepsItself(b, s)), lists.FalseFirst(!pinned(a), !pinned(b)))
 		})] = true
 	}
 	return anchors
@@ -116,6 +116,9 @@ func nodeAnchors(s *rules.Compliance, w *snapshot.Workload, held []*snapshot.Pod
 // nodeSkewOf gives the most replicas that Karpenter leaves on a node to which it sends this one.
 func nodeSkewOf(pod *snapshot.Pod) int {
 	skew := math.MaxInt
+	if pod.Node != nil && drops(pod, nil) {
+		return skew
+	}
 	for _, c := range pod.Spec.TopologySpreadConstraints {
 		if c.TopologyKey == corev1.LabelHostname && fit.Selects(c.LabelSelector, pod.Labels) {
 			skew = min(skew, int(c.MaxSkew))
@@ -124,13 +127,10 @@ func nodeSkewOf(pod *snapshot.Pod) int {
 	return skew
 }
 
-// keepsItself reports whether a pod carries a preference that holds it in its domain under a rule.
+// keepsItself reports whether a pod stands where a preference of its own wants it under a rule.
 func keepsItself(pod *snapshot.Pod, s *rules.Compliance) bool {
 	if s.Key == topology.Node {
 		return nodeSkewOf(pod) <= s.Cap()
 	}
-	lane := snapshot.LaneOf(pod.Pod)
-	preferred, ok := s.Key.Value(lane)
-	actual, _ := s.Key.Value(pod.Node.Labels)
-	return ok && preferred == actual && slices.ContainsFunc(s.Key.Labels(), func(label string) bool { return lane[label] != "" })
+	return inLane(pod, s.Key)
 }

@@ -2,11 +2,15 @@ package plan_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -44,15 +48,56 @@ func TestPins(t *testing.T) {
 		c.Capacity.Retiring = map[string]bool{test.retiring: true}
 		web := c.Deployment("web").On("a", test.second)
 		web.Annotate(v1alpha1.AnnotationSpread, "instance-type")
-		marks.Annotate(web.Pods[0], marks.Lane, "request")
-		steer.PreferFirst(web.Pods[0], []corev1.NodeSelectorRequirement{{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"c5.large"}}})
-
+		giveLane(web.Pods[0], "c5.large")
 		s, got := c.Snapshot(), map[string]string{}
 		for pod, pin := range plan.Pins(diagnosed(s), named(s, "web")) {
 			got[pod.Name] = pin
 		}
 		if fmt.Sprint(got) != fmt.Sprint(test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+func giveLane(pod *corev1.Pod, types ...string) {
+	marks.Annotate(pod, marks.Lane, "request")
+	steer.Prefer(pod, &v1alpha1.Placement{Requirements: []corev1.NodeSelectorRequirement{{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: types}}})
+}
+
+func TestOnlyAPodThatKarpenterCouldMoveToItsSiblingIsPinned(t *testing.T) {
+	for name, test := range map[string]struct {
+		// The pods stand on the types a and b.
+		first, second string
+		dropped       bool
+		want          string
+	}{
+		"each in a wide lane of its own":    {first: "a c e", second: "b d f", want: "[]"},
+		"one lane for both":                 {first: "a b", second: "a b", want: "[web-0 web-1]"},
+		"lanes that share a type":           {first: "a c", second: "b c", want: "[web-0 web-1]"},
+		"one stands in the other's lane":    {first: "a b", second: "c d", want: "[web-0 web-1]"},
+		"one stands in nobody's lane":       {first: "a c", second: "d", want: "[]"},
+		"a lane that has the other's type":  {first: "a b", want: "[web-0 web-1]"},
+		"a lane beside a pod that has none": {first: "a c", want: "[web-1]"},
+		"Karpenter drops the preferences":   {first: "a c e", second: "b d f", dropped: true, want: "[web-0 web-1]"},
+	} {
+		c := f.New()
+		c.Node(f.Node{Name: "a", Type: "a"})
+		c.Node(f.Node{Name: "b", Type: "b"})
+		c.Capacity.Pools = []*snapshot.Pool{{
+			Autoscaler: snapshot.Karpenter, Catalogue: soldOut{}, Nodes: []string{"a", "b"},
+			Drops: func([]corev1.NodeSelectorRequirement) bool { return test.dropped },
+		}}
+		web := c.Deployment("web").On("a", "b")
+		web.Annotate(v1alpha1.AnnotationSpread, "instance-type")
+		for i, lane := range []string{test.first, test.second} {
+			if lane != "" {
+				giveLane(web.Pods[i], strings.Fields(lane)...)
+			}
+		}
+		s := c.Snapshot()
+		pinned := lists.Map(slices.Collect(maps.Keys(plan.Pins(diagnosed(s), named(s, "web")))), (*snapshot.Pod).GetName)
+		if slices.Sort(pinned); fmt.Sprint(pinned) != test.want {
+			t.Errorf("%s: got %v, want %s", name, pinned, test.want)
 		}
 	}
 }

@@ -50,6 +50,7 @@ func Placeholder(c *diagnose.Cluster, pod *snapshot.Pod, placement *v1alpha1.Pla
 		steer.Narrow(&placeholder.Spec, pin.Terms...)
 	}
 	steer.Require(placeholder, placement, id)
+	lead(c, placeholder, pod, successor, placement)
 	return placeholder
 }
 

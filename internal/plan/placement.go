@@ -23,7 +23,14 @@ import (
 func placement(state *fit.State, keys []topology.Key, wanted, unwanted []*snapshot.Node) *v1alpha1.Placement {
 	var labels []*fit.Column
 	for _, key := range keys {
-		for _, label := range key.Labels() {
+		names := key.Labels()
+		if key == topology.InstanceFamily {
+			// Not all of a family's sizes are among the offers.
+			for _, pool := range state.Snapshot.Pools {
+				names = slices.Insert(slices.Clone(names), 0, cmp.Or(pool.FamilyLabel, names[0]))
+			}
+		}
+		for _, label := range names {
 			if column := state.Column(topology.Key(label)); key != topology.Node && !slices.Contains(labels, column) {
 				labels = append(labels, column)
 			}

@@ -119,7 +119,7 @@ func (p *Planner) mostCrowdedFirst(broken []*rules.Compliance) []*snapshot.Pod {
 	// A pod that is where its own preference wants it would need no pin if it stayed.
 	content := func(pod *snapshot.Pod) bool { return keepsItself(pod, broken[0]) }
 	slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int {
-		return cmp.Or(crowd(b)-crowd(a), falseFirst(content(a), content(b)), onNode[b.Node]-onNode[a.Node], cheaper(a, b))
+		return cmp.Or(crowd(b)-crowd(a), lists.FalseFirst(content(a), content(b)), onNode[b.Node]-onNode[a.Node], cheaper(a, b))
 	})
 	return pods
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
@@ -94,23 +95,11 @@ func (s *shortage) best(offers []*snapshot.Node) *snapshot.Node {
 	return slices.MinFunc(offers, func(a, b *snapshot.Node) int {
 		var byFamily, byPrice int
 		if s.problem.Key != "" {
-			byFamily = falseFirst(s.families[family(a)], s.families[family(b)])
+			byFamily = lists.FalseFirst(s.families[family(a)], s.families[family(b)])
 		}
 		if priced {
 			byPrice = cmp.Compare(price(a), price(b))
 		}
-		return cmp.Or(byFamily, byPrice, cmp.Compare(a.Offer.Capacity.CPU, b.Offer.Capacity.CPU), cmp.Compare(a.Offer.Capacity.Memory, b.Offer.Capacity.Memory))
+		return cmp.Or(byFamily, byPrice, scheduling.Cheaper(a.Offer, b.Offer))
 	})
-}
-
-// falseFirst orders two conditions.
-func falseFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	default:
-		return 1
-	}
 }

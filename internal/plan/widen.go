@@ -11,6 +11,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
@@ -123,7 +124,7 @@ func (s *widener) widen(catalogue snapshot.Widener) *Widening {
 		if node == nil {
 			wider := map[*snapshot.Node]string{}
 			var offers []*snapshot.Node
-			for _, value := range candidates {
+			for _, value := range s.promising(state, pod, catalogue, candidates) {
 				if widened, ok := catalogue.Widen(s.key, value); ok {
 					if offer := s.best(s.helpful(state, pod, pool, widened)); offer != nil && s.sameArchitecture(offer) && !oversized(offer, pod, usual) {
 						wider[offer], offers = value, append(offers, offer)
@@ -144,6 +145,20 @@ func (s *widener) widen(catalogue snapshot.Widener) *Widening {
 	}
 	result.Requirements = catalogue.Requirements()
 	return result
+}
+
+// promising cuts hundreds of types down to the few that a pool of all of them would offer the pod.
+func (s *widener) promising(state *fit.State, pod *snapshot.Pod, catalogue snapshot.Widener, candidates []string) []string {
+	if s.key != corev1.LabelInstanceTypeStable {
+		return candidates
+	}
+	all, offered := *s.pool, map[string]bool{}
+	all.Catalogue, _ = catalogue.Companion(candidates...)
+	check := state.Check(pod)
+	for _, node := range check.Passing(check.OffersOf(&all, topology.InstanceType), fit.Fixed|fit.Room) {
+		offered[node.Labels[s.key]] = true
+	}
+	return lists.Filter(candidates, func(name string) bool { return offered[name] })
 }
 
 // sameArchitecture keeps out types that the pool's images may not run on, where its requirements do not.
@@ -170,39 +185,44 @@ func (s *widener) candidates(catalogue snapshot.Widener) []string {
 		}
 		return known
 	}
-	var names []string
-	for _, pattern := range s.Policy.Capacity.InstanceTypes {
-		if family, wholeFamily := strings.CutSuffix(pattern, ".*"); !strings.ContainsAny(family, "*?[") && wholeFamily {
-			names = append(names, instancetype.UsualSizes(family)...)
-		} else if !strings.ContainsAny(pattern, "*?[") {
-			names = append(names, pattern)
-		}
+	restricted := len(s.Policy.Capacity.InstanceTypes) > 0 || s.scope == Configured
+	names := lists.Without(s.Policy.Capacity.InstanceTypes, func(pattern string) bool { return strings.ContainsAny(pattern, "*?[") })
+	if !restricted {
+		known = s.familiar(known)
 	}
 	names = slices.Concat(names, known, slices.Sorted(maps.Keys(s.Snapshot.Prices)))
-	for _, offer := range s.pool.Catalogue.Offers(snapshot.NodeRequest{}) {
-		names = append(names, instancetype.Akin(offer.Labels[s.key])...)
-	}
-	restricted := len(s.Policy.Capacity.InstanceTypes) > 0 || s.scope == Configured
 	seen := map[string]bool{}
 	return slices.DeleteFunc(names, func(name string) bool {
 		repeated := seen[name]
 		seen[name] = true
 		_, sold := s.Snapshot.Prices[name]
-		return repeated || s.Snapshot.Catalogued && !sold || restricted && !s.Policy.AllowsType(name) || !s.affords(name) || s.rests(name)
+		return repeated || s.Snapshot.Catalogued && !sold || restricted && !s.Policy.AllowsType(name) || !s.affords(catalogue, name) || s.rests(name)
+	})
+}
+
+// familiar keeps the types that are likely sold here: those that a node has, and those akin to one that the pool offers.
+func (s *widener) familiar(names []string) []string {
+	offers := s.Soon.Check(s.unplaced()[0]).OffersOf(s.pool)
+	own := slices.Compact(lists.Map(offers, func(node *snapshot.Node) string { return node.Labels[s.key] }))
+	running := lists.Map(s.Now.Column(topology.InstanceType).Firsts, func(node *snapshot.Node) string { return node.Labels[s.key] })
+	return lists.Filter(names, func(name string) bool {
+		return slices.Contains(running, name) || slices.ContainsFunc(own, func(other string) bool { return instancetype.Akin(name, other) })
 	})
 }
 
 // affords holds a type to the price cap. A person who reviews a patch can look up a price that is not known.
-func (s *widener) affords(name string) bool {
-	price := s.Snapshot.Prices[name]
-	if s.scope == Suggested {
-		return price == 0 || s.Policy.Affords(price)
+func (s *widener) affords(catalogue snapshot.Widener, name string) bool {
+	if s.Policy.Affords(0) {
+		return true
 	}
+	price := s.Snapshot.Prices[name]
 	// A spot price says nothing of what the pool pays when it falls back on an on-demand node.
-	if sold, _ := s.pool.Catalogue.Domains("karpenter.sh/capacity-type"); slices.Contains(sold, topology.OnDemand) && !s.Snapshot.PricedOnDemand[name] {
+	sold, _ := s.pool.Catalogue.Domains("karpenter.sh/capacity-type")
+	if s.scope == Configured && slices.Contains(sold, topology.OnDemand) && !s.Snapshot.PricedOnDemand[name] {
 		price = 0
 	}
-	return s.Policy.Affords(price)
+	price = cmp.Or(price, catalogue.OnDemandPrice(name))
+	return s.Policy.Affords(price) || s.scope == Suggested && price == 0
 }
 
 // rests reports whether a type has just failed to launch in this pool, its source or its companion.

@@ -114,7 +114,7 @@ func (w *WorkloadPolicy) read(key, value string) (err error) {
 	case v1alpha1.AnnotationRepair:
 		w.OptedIn, err = parseSwitch(value)
 		w.OptedOut = !w.OptedIn
-	case snapshot.AnnotationTemplateDigest, snapshot.AnnotationReplicasUnset:
+	case snapshot.AnnotationTemplateDigest, snapshot.AnnotationReplicasUnset, snapshot.AnnotationIgnoresPreferences:
 	default:
 		err = errors.New("no such annotation: the names are " + strings.Join(annotationNames, ", "))
 	}

@@ -7,12 +7,17 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
+const classLoss = "the zones, disks and kubelet settings of new nodes are unknown"
+
 // gapWords gives, by resource, what users call it and what cannot be judged without it.
 var gapWords = map[string]struct{ name, loss string }{
 	"nodes":                  {"nodes", "no placement can be judged"},
 	"pods":                   {"pods", "the free room on each node is unknown"},
 	"nodepools":              {"NodePools", "the nodes that Karpenter could launch are unknown"},
 	"nodeclaims":             {"NodeClaims", "nodes that are on their way may be missed"},
+	"ec2nodeclasses":         {"EC2NodeClasses", classLoss},
+	"aksnodeclasses":         {"AKSNodeClasses", classLoss},
+	"nodeclasses":            {"NodeClasses", classLoss},
 	"configmaps":             {"cluster-autoscaler's status", "its node groups, if it runs here, are unknown"},
 	"namespaces":             {"Namespaces", "their labels and default annotations are unknown"},
 	"deployments":            {"Deployments", "their rollouts and annotations are not judged"},

@@ -58,9 +58,25 @@ func Measure(state *fit.State, w *snapshot.Workload, asked policy.WorkloadPolicy
 	return measured
 }
 
+// valueOf gives a node's domain. To an annotation, a node in no zone is like one without the label.
+func (s *Compliance) valueOf(node *snapshot.Node) (string, bool) {
+	domain, ok := s.column.Value(node)
+	return domain, ok && (!s.Annotated() || s.Key.IsDomain(domain))
+}
+
+// reachable groups the nodes that the pod could use by their domains.
+func (s *Compliance) reachable() map[string][]*snapshot.Node {
+	domains := s.check.Reach().Domains(s.Key)
+	if domains[topology.NoZone] != nil && s.Annotated() && !s.Key.IsDomain(topology.NoZone) {
+		domains = maps.Clone(domains)
+		delete(domains, topology.NoZone)
+	}
+	return domains
+}
+
 func (s *Compliance) countReplicas(replicas []*snapshot.Pod) {
 	add := func(node *snapshot.Node) {
-		domain, ok := s.column.Value(node)
+		domain, ok := s.valueOf(node)
 		if ok {
 			s.Counts[domain]++
 		}
@@ -86,7 +102,7 @@ func (s *Compliance) countReplicas(replicas []*snapshot.Pod) {
 // setGoal decides which domains the rule is measured over. Those that the pod
 // cannot use are left out: no move can fill them.
 func (s *Compliance) setGoal() {
-	reachable := s.check.Reach().Domains(s.Key)
+	reachable := s.reachable()
 	s.empty = len(reachable)
 	for domain := range s.Counts {
 		if reachable[domain] != nil {
@@ -178,9 +194,9 @@ func (s *Compliance) newDomains(nodes []*snapshot.Node) []string {
 	if len(nodes) == 0 {
 		return nil
 	}
-	reachable, domains := s.check.Reach().Domains(s.Key), map[string]bool{}
+	reachable, domains := s.reachable(), map[string]bool{}
 	for _, node := range nodes {
-		if domain, ok := s.column.Value(node); ok && reachable[domain] == nil {
+		if domain, ok := s.valueOf(node); ok && reachable[domain] == nil {
 			domains[domain] = true
 		}
 	}
@@ -272,7 +288,7 @@ func (s *Compliance) After(from, to *snapshot.Node) int {
 		return s.Excess
 	}
 	key := shift{from: source, toCount: s.Counts[target], leaves: leaves, ok: arrives}
-	key.toIsNew = key.toCount == 0 && s.check.Reach().Domains(s.Key)[target] == nil && !slices.Contains(s.addedDomains(), target)
+	key.toIsNew = key.toCount == 0 && s.reachable()[target] == nil && !slices.Contains(s.addedDomains(), target)
 	if target == topology.OnDemand {
 		key.to = target
 	}
@@ -305,7 +321,7 @@ func (s *Compliance) Crowd(node *snapshot.Node) int {
 }
 
 func (s *Compliance) domainOf(node *snapshot.Node) (string, bool) {
-	domain, ok := s.column.Value(node)
+	domain, ok := s.valueOf(node)
 	return domain, ok && (s.Source != SpreadConstraint || s.check.CountsNode(s.Constraint, node))
 }
 

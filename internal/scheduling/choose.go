@@ -4,6 +4,7 @@ package scheduling
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
@@ -11,7 +12,7 @@ import (
 )
 
 // Choose picks among the nodes that a pod fits, or gives nil if there is none. Of those that run it is the one with the most CPU
-// to spare, much as the scheduler does. Else it is the offer that is best known, and of those the smallest, much as an autoscaler does.
+// to spare, much as the scheduler does. Else it is the offer that is best known, and of those the cheapest, much as an autoscaler does.
 func Choose(state *fit.State, nodes []*snapshot.Node) *snapshot.Node {
 	if len(nodes) == 0 {
 		return nil
@@ -29,9 +30,15 @@ func Choose(state *fit.State, nodes []*snapshot.Node) *snapshot.Node {
 		case onOffer(a) == 0:
 			return cmp.Compare(state.Free(b).CPU, state.Free(a).CPU)
 		default:
-			return cmp.Or(cmp.Compare(a.Offer.Capacity.CPU, b.Offer.Capacity.CPU), cmp.Compare(a.Offer.Capacity.Memory, b.Offer.Capacity.Memory))
+			return Cheaper(a.Offer, b.Offer)
 		}
 	})
+}
+
+// Cheaper orders offers by their list prices. Those without one come last, the smallest first.
+func Cheaper(a, b *snapshot.Offer) int {
+	return cmp.Or(cmp.Compare(cmp.Or(a.ListPrice, math.Inf(1)), cmp.Or(b.ListPrice, math.Inf(1))),
+		cmp.Compare(a.Capacity.CPU, b.Capacity.CPU), cmp.Compare(a.Capacity.Memory, b.Capacity.Memory))
 }
 
 // Select gives the one of some nodes that a pod would most likely get, or nil if it fits none.

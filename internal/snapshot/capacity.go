@@ -26,8 +26,10 @@ type Capacity struct {
 	Pools []*Pool
 	// Signals holds each autoscaler's latest word on a pod, by the pod's UID.
 	Signals map[types.UID]Signal
-	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade.
-	Retiring map[string]bool
+	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade. Deleted has those of them that it has begun to drain.
+	Retiring, Deleted map[string]bool
+	// Awaited holds, by node, the devices that it was launched for and does not show yet.
+	Awaited map[string]Resources
 	// Prices holds the highest hourly price seen for each type that is on sale, which from a cloud is a spot price; zero where it is not known.
 	Prices map[string]float64
 	// PricedOnDemand names the types for which that covers an on-demand node.
@@ -64,6 +66,10 @@ type Pool struct {
 	Ref        v1alpha1.Reference
 	Autoscaler Autoscaler
 	Catalogue  Catalogue
+	// FamilyLabel is the label that names the instance family of its nodes, if there is one.
+	FamilyLabel string
+	// Drops, if set, reports whether its autoscaler pays no heed to a pod's preference.
+	Drops func(preference []corev1.NodeSelectorRequirement) bool
 	// Nodes are the names of its nodes.
 	Nodes                 []string
 	Taints, StartupTaints []corev1.Taint
@@ -76,6 +82,8 @@ type Pool struct {
 	Requested int
 	// LastLaunch is when the pool last asked for a node, where that is known.
 	LastLaunch time.Time
+	// LastShortage is when the cloud last had no capacity for one, where that is known.
+	LastShortage time.Time
 	// Unavailable says why the pool launches nothing at present.
 	Unavailable string
 	// Failing says how a recent launch failed. The autoscaler may yet succeed with another type.
@@ -97,8 +105,8 @@ const ResourceNodes corev1.ResourceName = "nodes"
 
 // Catalogue is the contract between the pure core and an autoscaler's provider.
 type Catalogue interface {
-	// Offers lists nodes that the pool could launch. It need not
-	// filter by the request, which only says along which labels offers must differ.
+	// Offers lists nodes that the pool could launch. It need not filter by the request,
+	// and may leave out a node where another that it lists would do as well for the request.
 	Offers(request NodeRequest) []Offer
 	// Domains lists the values of a label that the autoscaler counts in a spread
 	// on this pool's account, and whether it counts others that are not known.
@@ -114,9 +122,11 @@ type Widener interface {
 	Widen(key, value string) (Widener, bool)
 	// Requirements is how the pool would be written.
 	Requirements() []Requirement
-	// Companion gives the pool that Elbowroom would put beside this one, before any type is added to it.
+	// OnDemandPrice gives what a type costs by the hour in the pool's own region, or zero where that is not known.
+	OnDemandPrice(name string) float64
+	// Companion gives the pool that Elbowroom would put beside this one, with some types.
 	// It is false for a pool that is a companion itself.
-	Companion() (Widener, bool)
+	Companion(types ...string) (Widener, bool)
 	// OwnersLimits are the pool's limits before Elbowroom raised any. It is false for a pool of Elbowroom's own.
 	OwnersLimits() (corev1.ResourceList, bool)
 }
@@ -133,6 +143,11 @@ type Requirement struct {
 type NodeRequest struct {
 	// Labels holds each label key that matters, with the values that the pod asks for by name.
 	Labels map[string][]string
+	// AvoidedTypes are the instance types that the pod rules out by name.
+	AvoidedTypes []string
+	// DaemonLabels are the keys that DaemonSets select by. Daemons, if set, gives what they take of a node with these labels.
+	DaemonLabels []string
+	Daemons      func(labels map[string]string) Resources
 	// Requests sizes an offer whose size is open.
 	Requests Resources
 	// Serial differs for each node that a simulation adds, and keeps unknown types apart.
@@ -145,6 +160,8 @@ type Certainty int
 const (
 	// Seen offers have the size of a node that exists or is coming.
 	Seen Certainty = iota
+	// Listed offers are sized from what their cloud says or publishes of the type.
+	Listed
 	// Estimated offers are sized from the name of their type.
 	Estimated
 	// Assumed offers stand for whatever else a pool may launch.
@@ -163,6 +180,8 @@ type Offer struct {
 	// Capacity counts against the pool's limits.
 	Capacity, Allocatable Resources
 	Certainty             Certainty
-	// Price is by the hour, or zero where it is not known.
-	Price float64
+	// Basis says where the size comes from, if it was not seen.
+	Basis string
+	// Price is by the hour, and ListPrice is on demand in one region, which is good for comparing types. Each is zero where it is not known.
+	Price, ListPrice float64
 }

@@ -105,6 +105,9 @@ func (n *Node) Outgrows(taint corev1.Taint, now time.Time) bool {
 
 // Starting reports whether a node has joined and is not usable yet.
 func (s *Snapshot) Starting(node *Node) bool {
+	if _, awaits := s.Awaited[node.Name]; awaits && s.Now.Sub(node.CreationTimestamp.Time) <= startupTime {
+		return true
+	}
 	return !node.Open && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return node.Outgrows(taint, s.Now) })
 }
 

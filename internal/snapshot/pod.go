@@ -115,6 +115,18 @@ func RequiredNodeTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 	return nil
 }
 
+// HeaviestPreference gives the first of a pod's heaviest preferred node terms, or a zero one. Karpenter heeds no other while it can meet that.
+func HeaviestPreference(spec *corev1.PodSpec) (heaviest corev1.PreferredSchedulingTerm) {
+	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
+		for _, term := range a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+			if term.Weight > heaviest.Weight {
+				heaviest = term
+			}
+		}
+	}
+	return heaviest
+}
+
 // RequiredAntiAffinity gives a pod's required anti-affinity terms.
 func RequiredAntiAffinity(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
@@ -154,21 +166,6 @@ func IsAvailable(pod *corev1.Pod, minReady time.Duration, now time.Time) bool {
 // IsFinished reports whether the pod has stopped for good, and so takes no room.
 func IsFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// LaneOf gives the node labels that admission told a pod to prefer. They are its first preference.
-func LaneOf(pod *corev1.Pod) map[string]string {
-	a := pod.Spec.Affinity
-	if pod.Annotations[marks.Lane] == "" || a == nil || a.NodeAffinity == nil || len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
-		return nil
-	}
-	lane := map[string]string{}
-	for _, r := range a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions {
-		if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
-			lane[r.Key] = r.Values[0]
-		}
-	}
-	return lane
 }
 
 // DeletionCost reads a pod's cost as its ReplicaSet does: zero if it is missing or no number.

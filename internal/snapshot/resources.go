@@ -114,6 +114,31 @@ func (r Resources) FitsIn(free Resources) bool {
 	return true
 }
 
+// TimesIn gives how many times r fits into free, up to a bound.
+func (r Resources) TimesIn(free Resources, most int) int {
+	times := int64(most)
+	for name, amount := range r.All() {
+		times = min(times, max(0, free.Get(name))/amount)
+	}
+	return int(times)
+}
+
+// Shortfall gives the largest share of one of r's amounts that free lacks.
+func (r Resources) Shortfall(free Resources) (worst float64) {
+	lacks := func(need, has int64) {
+		if need > 0 {
+			worst = max(worst, float64(need-has)/float64(need))
+		}
+	}
+	lacks(r.CPU, free.CPU)
+	lacks(r.Memory, free.Memory)
+	lacks(r.Pods, free.Pods)
+	for name, need := range r.other {
+		lacks(need, free.other[name])
+	}
+	return worst
+}
+
 // IsZero reports whether r asks for nothing.
 func (r Resources) IsZero() bool { return r.FitsIn(Resources{}) }
 

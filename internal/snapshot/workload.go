@@ -32,6 +32,8 @@ const (
 const (
 	// AnnotationTemplateDigest stands for the parts of a pod template that were trimmed away.
 	AnnotationTemplateDigest = "elbowroom.dev/template-digest"
+	// AnnotationIgnoresPreferences is on Karpenter's own Deployment, if that sets its preference policy to Ignore.
+	AnnotationIgnoresPreferences = "elbowroom.dev/ignores-preferences"
 	// AnnotationReplicasUnset is on a manifest that leaves the replica count as it is.
 	AnnotationReplicasUnset = "elbowroom.dev/replicas-unset"
 )
@@ -223,8 +225,9 @@ func (w *Workload) TemplateOf(pod *Pod) *corev1.PodTemplateSpec {
 func (p *Pod) Successor() *Pod {
 	next := &corev1.Pod{ObjectMeta: p.ObjectMeta, Spec: p.Spec}
 	next.UID, next.DeletionTimestamp, next.Annotations, next.Spec.NodeName = "", nil, nil, ""
-	if p.Detached() {
+	if p.Detached() || p.Annotations[marks.Adjusted] != "" && marks.IsGuarded(p) {
 		next.Labels = maps.Clone(next.Labels)
+		marks.Unguard(next)
 		delete(next.Labels, marks.Detached)
 	}
 	template := p.Workload.TemplateOf(p)

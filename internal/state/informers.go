@@ -2,19 +2,23 @@ package state
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -40,6 +44,8 @@ type Informers struct {
 	changed    chan struct{}
 	synced     chan struct{}
 	generation atomic.Uint64
+	// optional are the kinds that have not been found yet, in groups that come together.
+	optional [][]collect.Slot
 
 	mu      sync.RWMutex
 	version string
@@ -54,23 +60,6 @@ func (v *Informers) Poke() {
 	case v.changed <- struct{}{}:
 	default:
 	}
-}
-
-// CacheOptions are what the manager's cache needs for Informers: trimmed objects, and no ConfigMap but one.
-func CacheOptions() cache.Options {
-	return cache.Options{
-		DefaultTransform: trimmed,
-		ByObject: map[client.Object]cache.ByObject{
-			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", trim.AutoscalerStatusName)},
-		},
-	}
-}
-
-func trimmed(object any) (any, error) {
-	if typed, ok := object.(runtime.Object); ok {
-		collect.Trim(typed)
-	}
-	return object, nil
 }
 
 // NewInformers adds them to a manager. They run on every replica, since each serves the webhook.
@@ -91,8 +80,9 @@ func (v *Informers) Start(ctx context.Context) error {
 	if err := v.watchBuiltIns(ctx); err != nil {
 		return ignoreShutdown(ctx, err)
 	}
-	hasKarpenter, err := v.discover(ctx, false)
-	if err != nil {
+	slots := collect.AllSlots()
+	v.optional = append(slices.Collect(slices.Chunk(slots.NodeClasses, 1)), slots.Karpenter)
+	if err := v.discover(ctx); err != nil {
 		return ignoreShutdown(ctx, err)
 	}
 	close(v.synced)
@@ -101,7 +91,7 @@ func (v *Informers) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
-			if hasKarpenter, err = v.discover(ctx, hasKarpenter); err != nil {
+			if err := v.discover(ctx); err != nil {
 				log.FromContext(ctx).Error(err, "looking for Karpenter")
 			}
 		}
@@ -116,28 +106,28 @@ func ignoreShutdown(ctx context.Context, err error) error {
 }
 
 func (v *Informers) watchBuiltIns(ctx context.Context) error {
-	builtIn, _, event := collect.Slots()
-	sources := v.shared(builtIn)
-	// HistoryOf all events, only the autoscalers' are read. A field selector takes one value, so each has a cache of its own.
+	slots := collect.AllSlots()
+	sources := v.shared(slots.BuiltIn)
+	// Of all events, only the autoscalers' are read. A field selector takes one value, so each has a cache of its own.
 	for _, autoscaler := range trim.EventSources {
 		events, err := cache.New(v.manager.GetConfig(), cache.Options{
 			Scheme: v.manager.GetScheme(), Mapper: v.manager.GetRESTMapper(), HTTPClient: v.manager.GetHTTPClient(),
-			DefaultTransform: trimmed, DefaultFieldSelector: fields.OneTermEqualSelector("source", autoscaler),
+			DefaultTransform: newTrimmer(), DefaultFieldSelector: fields.OneTermEqualSelector("source", autoscaler),
 		})
 		if err != nil {
 			return err
 		}
 		go func() { _ = events.Start(ctx) }() // it fails only if started twice
-		sources = append(sources, source{events, event})
+		sources = append(sources, source{events, slots.Event})
 	}
 	return v.watch(ctx, sources...)
 }
 
 // discover notes the cluster's version, and starts to watch Karpenter's kinds once they exist.
-func (v *Informers) discover(ctx context.Context, hasKarpenter bool) (bool, error) {
+func (v *Informers) discover(ctx context.Context) error {
 	version, err := v.discovery.ServerVersion()
 	if err != nil {
-		return hasKarpenter, fmt.Errorf("asking for the cluster's version: %w", err)
+		return fmt.Errorf("asking for the cluster's version: %w", err)
 	}
 	v.mu.Lock()
 	if v.version != version.GitVersion {
@@ -145,15 +135,28 @@ func (v *Informers) discover(ctx context.Context, hasKarpenter bool) (bool, erro
 		v.Poke()
 	}
 	v.mu.Unlock()
-	if hasKarpenter {
-		return true, nil
+	v.optional = slices.DeleteFunc(v.optional, func(slots []collect.Slot) (watched bool) {
+		failure := v.mayList(ctx, slots[0].Empty)
+		if failure == nil {
+			failure = v.watch(ctx, v.shared(slots)...)
+		}
+		if !meta.IsNoMatchError(failure) && !apierrors.IsNotFound(failure) {
+			err = errors.Join(err, failure)
+		}
+		return failure == nil
+	})
+	return err
+}
+
+// mayList gives the API server's refusal of a kind, which an informer would wait out for ever.
+func (v *Informers) mayList(ctx context.Context, empty client.Object) error {
+	kind, err := apiutil.GVKForObject(empty, v.manager.GetScheme())
+	if err != nil {
+		return err
 	}
-	_, karpenter, _ := collect.Slots()
-	err = v.watch(ctx, v.shared(karpenter)...)
-	if meta.IsNoMatchError(err) {
-		return false, nil
-	}
-	return err == nil, err
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(kind)
+	return v.manager.GetAPIReader().List(ctx, &list, client.Limit(1))
 }
 
 // Changed receives when something has changed since it last did. It has one reader.

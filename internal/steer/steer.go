@@ -112,17 +112,19 @@ func Prefer(pod *corev1.Pod, placement *v1alpha1.Placement) {
 
 // Allows reports whether a node is within a placement.
 func Allows(placement *v1alpha1.Placement, node *corev1.Node) bool {
-	term := nodeTerm(placement)
-	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}).Match(node)
-	return matches || isEmpty(term)
+	return matcher(nodeTerm(placement))(node)
 }
 
-// PreferFirst adds a preference ahead of those that the pod has. Karpenter heeds only the first of the heaviest.
-func PreferFirst(pod *corev1.Pod, requirements []corev1.NodeSelectorRequirement) {
-	nodes := nodeAffinity(&pod.Spec)
-	nodes.PreferredDuringSchedulingIgnoredDuringExecution = slices.Insert(nodes.PreferredDuringSchedulingIgnoredDuringExecution, 0,
-		corev1.PreferredSchedulingTerm{Weight: fullWeight, Preference: corev1.NodeSelectorTerm{MatchExpressions: requirements}})
-	marks.Annotate(pod, marks.Adjusted, "true")
+// matcher takes an empty term to match every node.
+func matcher(term corev1.NodeSelectorTerm) func(*corev1.Node) bool {
+	if isEmpty(term) {
+		return func(*corev1.Node) bool { return true }
+	}
+	selector := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})
+	return func(node *corev1.Node) bool {
+		matches, _ := selector.Match(node)
+		return matches
+	}
 }
 
 func nodeTerm(placement *v1alpha1.Placement) corev1.NodeSelectorTerm {

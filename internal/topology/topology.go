@@ -33,6 +33,9 @@ const (
 	OnDemand = "on-demand"
 )
 
+// NoZone is the zone label of a node on Azure that was placed in no zone, and so may be in any.
+const NoZone = "0"
+
 // wording is how a key is written, and how one of its domains is called.
 type wording struct {
 	key        Key
@@ -106,6 +109,9 @@ func (k Key) Value(labels map[string]string) (string, bool) {
 		return value, ok
 	}
 }
+
+// IsDomain reports whether a value stands for nodes that fail apart from those with another. The scheduler's spreads count every value.
+func (k Key) IsDomain(value string) bool { return k != Zone || value != NoZone }
 
 // Labels lists the node labels that the key's value may be read from.
 func (k Key) Labels() []string {

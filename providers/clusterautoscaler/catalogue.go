@@ -65,9 +65,9 @@ func (c catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
 			labels[key] = snapshot.Unknown + "value"
 		}
 	}
-	offer := snapshot.Offer{Labels: labels, Certainty: snapshot.Assumed}
-	offer.Capacity, offer.Allocatable = instancetype.Assume(request.Requests, instancetype.MostCPUs, instancetype.MostMemory)
-	return []snapshot.Offer{offer}
+	assumed := instancetype.Assume(request.Requests, instancetype.MostCPUs, instancetype.MostMemory)
+	allocatable := instancetype.WithEnoughDisk(assumed.Roomiest(), request.Requests)
+	return []snapshot.Offer{{Labels: labels, Capacity: assumed.Capacity(), Allocatable: allocatable, Certainty: snapshot.Assumed}}
 }
 
 // Domains implements snapshot.Catalogue. cluster-autoscaler counts as the scheduler does.

@@ -118,11 +118,16 @@ func offer(template cloud.Template, t cloud.InstanceType, offering cloud.Offerin
 			labels[key] = offering.Zone
 		}
 	}
-	capacity := snapshot.ResourcesOf(t.Capacity)
-	shape := instancetype.Shape{CPUs: capacity.CPU / 1000, Memory: capacity.Memory}
-	allocatable := capacity.Minus(shape.Capacity()).Plus(shape.Allocatable(request.Requests))
-	allocatable.Pods = cmp.Or(template.Pods, t.Pods, shape.Capacity().Pods)
-	return snapshot.Offer{Labels: labels, Capacity: capacity, Allocatable: allocatable, Certainty: snapshot.Estimated, Price: offering.Price}
+	machine := instancetype.Sold(&t)
+	allocatable := machine.Roomiest()
+	if instancetype.EC2().Get(t.Name) != nil {
+		_, allocatable = instancetype.EKS{}.Size(machine)
+	}
+	allocatable.Pods = cmp.Or(template.Pods, t.Pods, machine.Capacity().Pods)
+	return snapshot.Offer{
+		Labels: labels, Capacity: snapshot.ResourcesOf(t.Capacity), Allocatable: instancetype.WithEnoughDisk(allocatable, request.Requests),
+		Certainty: snapshot.Listed, Basis: "the cloud's list of types and the usual reserves", Price: offering.Price,
+	}
 }
 
 // Domains implements snapshot.Catalogue.

@@ -1,17 +1,17 @@
 package instancetype_test
 
 import (
+	"cmp"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
 )
 
-const gibibyte = 1 << 30
+const mebibyte, gibibyte = 1 << 20, 1 << 30
 
-func TestParse(t *testing.T) {
+func TestSizes(t *testing.T) {
 	for _, want := range []struct {
 		name         string
 		cpus         int64
@@ -19,25 +19,15 @@ func TestParse(t *testing.T) {
 		architecture string
 	}{
 		{"m5.large", 2, 8, "amd64"},
-		{"c6i.xlarge", 4, 8, "amd64"},
-		{"r5.12xlarge", 48, 384, "amd64"},
-		{"m7i-flex.2xlarge", 8, 32, "amd64"},
-		{"m6g.medium", 1, 4, "arm64"},
+		{"m5.metal", 96, 384, "amd64"},
 		{"c7gd.4xlarge", 16, 32, "arm64"},
-		{"c5n.large", 2, 5.25, "amd64"},
+		// No rule gives these from their names.
 		{"c5n.18xlarge", 72, 192, "amd64"},
 		{"c4.8xlarge", 36, 60, "amd64"},
-		{"r4.xlarge", 4, 30.5, "amd64"},
-		{"x1e.xlarge", 4, 122, "amd64"},
 		{"t2.micro", 1, 1, "amd64"},
-		{"t3.nano", 2, 0.5, "amd64"},
-		{"t4g.medium", 2, 4, "arm64"},
-		{"t3.large", 2, 8, "amd64"},
-		{"x2idn.16xlarge", 64, 1024, "amd64"},
-		{"x2iedn.xlarge", 4, 128, "amd64"},
+		{"g5.xlarge", 4, 16, "amd64"},
 		{"Standard_D4s_v5", 4, 16, "amd64"},
 		{"standard_e8ds_v5", 8, 64, "amd64"},
-		{"Standard_D4pls_v5", 4, 8, "arm64"},
 		{"STANDARD_D4PLS_V5", 4, 8, "arm64"},
 		{"Standard_F8s_v2", 8, 16, "amd64"},
 		{"Standard_F8als_v6", 8, 16, "amd64"},
@@ -49,34 +39,74 @@ func TestParse(t *testing.T) {
 		{"c3-highcpu-8", 8, 16, "amd64"},
 		{"t2a-standard-2", 2, 8, "arm64"},
 	} {
-		got, ok := instancetype.Parse(want.name)
-		if !ok || got.CPUs != want.cpus || float64(got.Memory) != want.gibibytes*gibibyte || got.Architecture != want.architecture {
-			t.Errorf("got %+v, %t; want %+v", got, ok, want)
+		got := cmp.Or(instancetype.EC2().Get(want.name), instancetype.Estimate(want.name))
+		if got == nil || got.CPUs != want.cpus || float64(got.Memory) != want.gibibytes*gibibyte || got.Architecture != want.architecture {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
-	}
-	if got, _ := instancetype.Parse("c7gd.4xlarge"); got.Category != "c" || got.Generation != "7" || got.Size != "4xlarge" {
-		t.Errorf("the parts of c7gd.4xlarge: got %+v", got)
 	}
 }
 
 func TestANameThatTellsNoSizeStaysUnknown(t *testing.T) {
 	for _, name := range []string{
-		"", "large", "m5.metal", "m5.small", "m2.xlarge", "g5.xlarge", "inf2.xlarge", "m5.0xlarge", "m5.99999999999999999999xlarge",
-		"Standard_NC6s_v3", "Standard_M8ls_v2", "Standard_DS3_v2", "Standard_FX4mds_v2", "Standard_E8-4ds_v5", "Standard_D0s_v5",
-		"a2-highgpu-1g", "e2-medium", "n2-custom-4-8192", "n2-standard-99999999",
+		"", "large", "m5.small", "m5.3xlarge", "c5.8xlarge", "Standard_NC6s_v3", "Standard_DC8s_v3", "Standard_M8ls_v2", "Standard_DS3_v2", "Standard_B2ts_v2",
+		"Standard_FX4mds_v2", "Standard_E8-4ds_v5", "Standard_D0s_v5", "a2-highgpu-1g", "e2-medium", "n2-custom-4-8192", "n2-standard-99999999",
 	} {
-		if got, ok := instancetype.Parse(name); ok {
+		if got := cmp.Or(instancetype.EC2().Get(name), instancetype.Estimate(name)); got != nil {
 			t.Errorf("%q: got %+v", name, got)
 		}
 	}
 }
 
-func TestAllocatableErrsOnTheLargeSide(t *testing.T) {
-	shape, _ := instancetype.Parse("m5.large")
-	// A node of this type with EKS's default reservations has a little less.
-	usual := snapshot.Resources{CPU: 1930, Memory: 7 * gibibyte, Pods: 29}.With(corev1.ResourceEphemeralStorage, 500*gibibyte)
-	if got := shape.Allocatable(usual); !usual.FitsIn(got) || got.CPU >= 2000 || got.Memory >= shape.Memory {
-		t.Errorf("got %+v, want at least %+v and less than the machine", got, usual)
+func TestTheCatalogueIsWhole(t *testing.T) {
+	catalogue := instancetype.EC2()
+	if _, err := time.Parse(time.DateOnly, catalogue.PriceDate); err != nil || catalogue.PriceRegion == "" || len(catalogue.Types) < 1000 {
+		t.Errorf("%d types, priced in %q on %q", len(catalogue.Types), catalogue.PriceRegion, catalogue.PriceDate)
+	}
+	for _, machine := range catalogue.Types {
+		if machine.CPUs == 0 || machine.Memory == 0 || machine.Slots == 0 || machine.Architecture == "" {
+			t.Errorf("incomplete: %+v", machine)
+		}
+	}
+	if g5 := catalogue.Get("g5.xlarge"); g5.Devices.Get("nvidia.com/gpu") != 1 || g5.Devices.Get("vpc.amazonaws.com/pod-eni") != 4 || g5.LocalDisk != 250e9 || g5.Price != 1.006 {
+		t.Errorf("got %+v", g5)
+	}
+}
+
+// The figures are those that the providers publish, or put on their NodeClaims.
+func TestAllocatable(t *testing.T) {
+	eks := instancetype.EKS{Disk: 20 * gibibyte}
+	for name, test := range map[string]struct {
+		size              func(*instancetype.Type) (capacity, allocatable snapshot.Resources)
+		cpu, memory, pods int64
+	}{
+		"m6i.large":       {eks.Size, 1930, 6903, 29},
+		"a1.medium":       {eks.Size, 940, 1392, 8},
+		"u-6tb1.56xlarge": {eks.Size, 223370, 5811134, 737},
+		"Standard_D4s_v5": {instancetype.AKS{MaxPods: 250}.Size, 3860, 11743, 250},
+	} {
+		_, got := test.size(cmp.Or(instancetype.EC2().Get(name), instancetype.Estimate(name)))
+		if got.CPU != test.cpu || got.Memory/mebibyte != test.memory || got.Pods != test.pods {
+			t.Errorf("%s: got %dm, %dMi and %d pods", name, got.CPU, got.Memory/mebibyte, got.Pods)
+		}
+	}
+}
+
+func TestASettingThatIsNoQuantityLeavesTheDefault(t *testing.T) {
+	machine := instancetype.EC2().Get("m6i.large")
+	_, want := instancetype.EKS{}.Size(machine)
+	for _, setting := range []string{"lots", "1e-999999999", "x%"} {
+		_, got := instancetype.EKS{KubeReserved: map[string]string{"memory": setting}, EvictionHard: map[string]string{"memory.available": setting}}.Size(machine)
+		if got.Memory != want.Memory {
+			t.Errorf("%s: got %d, want %d", setting, got.Memory, want.Memory)
+		}
+	}
+}
+
+func TestAkin(t *testing.T) {
+	for other, want := range map[string]bool{"m6i.metal": true, "r6i.large": true, "r6i.xlarge": false, "m6a.large": false, "x2i.large": false} {
+		if got := instancetype.Akin("m6i.large", other); got != want {
+			t.Errorf("%s: got %t", other, got)
+		}
 	}
 }
 
@@ -97,17 +127,8 @@ func TestAssume(t *testing.T) {
 		"over the memory's":  {snapshot.Resources{Memory: 16 * gibibyte}, anyCPUs, 16 * gibibyte, 2, false},
 		"beyond any machine": {snapshot.Resources{CPU: 2_000_000}, anyCPUs, anyMemory, anyCPUs, false},
 	} {
-		capacity, allocatable := instancetype.Assume(c.requests, c.maxCPUs, c.maxMemory)
-		if capacity.CPU != c.cpus*1000 || c.requests.FitsIn(allocatable) != c.fits {
-			t.Errorf("%s: got %+v with %+v allocatable, want %d CPUs and a fit of %t", name, capacity, allocatable, c.cpus, c.fits)
-		}
-	}
-}
-
-func TestACategoryHasTheMemoryOfItsMostLopsidedFamily(t *testing.T) {
-	for name, want := range map[string]float64{"c": 192.0 / 72, "c5n": 192.0 / 72, "c6i": 2, "m": 4, "x": 32, "g": 0, "g5": 0} {
-		if got := float64(instancetype.MostMemoryPerCPU(name)) / gibibyte; got < want || got > want+0.001 {
-			t.Errorf("%s: got %g GiB a vCPU, want %g", name, got, want)
+		if got := instancetype.Assume(c.requests, c.maxCPUs, c.maxMemory); got.CPUs != c.cpus || c.requests.FitsIn(got.Roomiest()) != c.fits {
+			t.Errorf("%s: got %+v, want %d CPUs and a fit of %t", name, got, c.cpus, c.fits)
 		}
 	}
 }

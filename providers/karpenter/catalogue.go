@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,88 +14,93 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/providers/instancetype"
 )
-
-// usualZones is how many zones a region is taken to have when fewer have been seen.
-const usualZones = 3
 
 // catalogue is what one NodePool may launch, as far as that can be told.
 type catalogue struct {
+	*class
 	nodePool     *karpv1.NodePool
 	requirements scheduling.Requirements
-	known        *knowledge
+	// allowed gives its types, and whether it may launch others that are not known.
+	allowed func() (shapes []*shape, open bool)
 }
 
-func newCatalogue(pool *karpv1.NodePool, known *knowledge) *catalogue {
+func newCatalogue(pool *karpv1.NodePool, class *class) *catalogue {
+	own := map[string]string{karpv1.NodePoolLabelKey: pool.Name, karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true"}
+	if class.ref.Group != "" {
+		own[class.ref.Group+"/"+strings.ToLower(class.ref.Kind)] = class.ref.Name
+	}
 	requirements := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...)
 	requirements.Add(scheduling.NewLabelRequirements(pool.Spec.Template.Labels).Values()...)
-	requirements.Add(scheduling.NewLabelRequirements(map[string]string{
-		karpv1.NodePoolLabelKey: pool.Name, karpv1.NodeRegisteredLabelKey: "true", karpv1.NodeInitializedLabelKey: "true",
-	}).Values()...)
-	return &catalogue{nodePool: pool, requirements: requirements, known: known}
+	requirements.Add(scheduling.NewLabelRequirements(own).Values()...)
+	c := &catalogue{class: class, nodePool: pool, requirements: requirements}
+	c.allowed = sync.OnceValues(c.types)
+	return c
 }
 
 // Offers implements snapshot.Catalogue.
 func (c *catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
-	keys := c.requirements.Keys().Insert(slices.Collect(maps.Keys(request.Labels))...).
-		Insert(corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey)
-	request.Labels = normalized(request.Labels)
-	names, open := c.types(request.Labels[corev1.LabelInstanceTypeStable])
-	if open {
-		names = append(names, snapshot.Unknown+"type-"+strconv.Itoa(request.Serial))
+	keys := c.requirements.Keys().Insert(slices.Collect(maps.Keys(request.Labels))...).Insert(request.DaemonLabels...).
+		Insert(corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey)
+	if c.familyLabel != "" {
+		keys.Insert(c.familyLabel)
 	}
+	for _, key := range keys.UnsortedList() {
+		keys.Insert(canonical(key))
+	}
+	request.Labels = c.normalized(request.Labels)
+	v := &variation{catalogue: c, request: request, keys: sets.List(keys)}
 	var offers []snapshot.Offer
-	for _, name := range names {
-		s := c.known.shapeOf(name)
-		if snapshot.IsUnknown(name) {
-			s.labels[corev1.LabelInstanceTypeStable] = c.unknownName(request.Serial)
-		}
-		if len(c.refusing(s)) > 0 {
-			continue
-		}
-		for _, labels := range c.variants(s, sets.List(keys), request) {
+	for _, s := range v.shapes() {
+		for _, labels := range v.variants(s) {
 			offers = append(offers, c.offer(s, labels, request))
 		}
 	}
 	return offers
 }
 
-func (c *catalogue) offer(s shape, labels map[string]string, request snapshot.NodeRequest) snapshot.Offer {
-	offer := snapshot.Offer{Labels: labels, Capacity: s.capacity, Allocatable: s.allocatable, Certainty: s.certainty}
-	switch s.certainty {
-	case snapshot.Estimated:
-		offer.Capacity, offer.Allocatable = s.estimate.Capacity(), s.estimate.Allocatable(request.Requests)
-	case snapshot.Assumed:
-		offer.Capacity, offer.Allocatable = c.assume(labels[corev1.LabelInstanceTypeStable], request.Requests)
-	case snapshot.Seen:
+func (c *catalogue) offer(s *shape, labels map[string]string, request snapshot.NodeRequest) snapshot.Offer {
+	offer := snapshot.Offer{Labels: labels, Capacity: s.capacity, Allocatable: c.room(s, request.Requests), Certainty: s.certainty, Basis: c.basis(s), ListPrice: s.Price}
+	if s.certainty == snapshot.Assumed {
+		assumed := c.assume(s, request.Requests)
+		offer.Capacity, offer.Allocatable = assumed.Capacity(), instancetype.WithEnoughDisk(assumed.Roomiest(), request.Requests)
 	}
-	if snapshot.IsUnknown(labels[corev1.LabelTopologyZone]) && c.known.zones.Len() > 0 {
+	if !c.knowsZone(labels[corev1.LabelTopologyZone]) {
 		offer.Certainty = snapshot.Assumed
 	}
 	return offer
 }
 
+// room gives a type's allocatable, with as much disk as is asked for where the class does not tell.
+func (c *class) room(s *shape, requests snapshot.Resources) snapshot.Resources {
+	if c.read && s.labels == nil || s.certainty == snapshot.Seen {
+		return s.allocatable
+	}
+	return instancetype.WithEnoughDisk(s.allocatable, requests)
+}
+
 // Domains implements snapshot.Catalogue.
 func (c *catalogue) Domains(key string) (values []string, more bool) {
-	if listed, closed := c.listed(canonical(key)); closed {
-		return listed, false
-	}
-	switch canonical(key) {
-	case corev1.LabelTopologyZone:
-		values, more = sets.List(c.known.zones), c.known.zones.Len() < usualZones
-	case corev1.LabelInstanceTypeStable:
+	key = canonical(key)
+	values, closed := c.listed(key)
+	switch {
+	case key == corev1.LabelTopologyZone:
+		values, more = c.zones()
+	case closed:
+	case key == corev1.LabelInstanceTypeStable:
 		// A pool that is limited by family or size still counts every type that the cloud has.
 		values, more = slices.Sorted(maps.Keys(c.known.shapes)), true
-	case karpv1.CapacityTypeLabelKey:
+	case key == karpv1.CapacityTypeLabelKey:
 		values = []string{karpv1.CapacityTypeOnDemand, karpv1.CapacityTypeSpot}
 	}
-	return lists.Filter(values, func(value string) bool { return c.requirements.Get(canonical(key)).Has(value) }), more
+	return lists.Filter(values, c.requirements.Get(key).Has), more
 }
 
 // listed gives a requirement's values, if it names all of them.
 func (c *catalogue) listed(key string) (values []string, closed bool) {
-	requirement := c.requirements.Get(key)
-	if requirement.Operator() != corev1.NodeSelectorOpIn {
+	requirement, required := c.requirements[key]
+	if !required || requirement.Operator() != corev1.NodeSelectorOpIn {
 		return nil, false
 	}
 	return slices.Sorted(slices.Values(requirement.Values())), true
@@ -103,6 +108,6 @@ func (c *catalogue) listed(key string) (values []string, closed bool) {
 
 // keyOf gives the pool's key for a trait such as instance-family, under whichever provider's prefix.
 func (c *catalogue) keyOf(trait string) string {
-	key := lists.Find(sets.List(c.requirements.Keys()), func(key string) bool { return strings.HasSuffix(key, "/"+trait) })
+	key := lists.Find(sets.List(c.requirements.Keys()), func(key string) bool { return traitOf(key) == trait })
 	return cmp.Or(key, "none/"+trait)
 }

@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 
@@ -45,8 +46,8 @@ func GrowCompanion(companion *karpv1.NodePool, limits corev1.ResourceList) {
 	// The limit on CPUs stands for the one on nodes, which older versions of Karpenter do not know.
 	if nodes, limited := own[snapshot.ResourceNodes]; limited {
 		for _, name := range AddedTypes(companion) {
-			if shape, ok := instancetype.Parse(name); ok && nodes.Value()*shape.CPUs > own.Cpu().Value() {
-				own[corev1.ResourceCPU] = *resource.NewQuantity(nodes.Value()*shape.CPUs, resource.DecimalSI)
+			if t := cmp.Or(instancetype.EC2().Get(name), instancetype.Estimate(name)); t != nil && nodes.Value()*t.CPUs > own.Cpu().Value() {
+				own[corev1.ResourceCPU] = *resource.NewQuantity(nodes.Value()*t.CPUs, resource.DecimalSI)
 			}
 		}
 	}

@@ -52,13 +52,13 @@ func ClaimsOf(pool *karpv1.NodePool, claims []*karpv1.NodeClaim) []*karpv1.NodeC
 	return lists.Filter(claims, func(claim *karpv1.NodeClaim) bool { return claim.Labels[karpv1.NodePoolLabelKey] == pool.Name })
 }
 
-// retiring names the nodes that Karpenter wants to replace.
-func retiring(claims []*karpv1.NodeClaim) map[string]bool {
-	names := map[string]bool{}
+// retiring names the nodes that Karpenter wants to replace, and those of them whose NodeClaims are deleted.
+func retiring(claims []*karpv1.NodeClaim) (names, deleted map[string]bool) {
+	names, deleted = map[string]bool{}, map[string]bool{}
 	for _, claim := range claims {
 		if holds(claim, karpv1.ConditionTypeDrifted) != nil || claim.DeletionTimestamp != nil {
-			names[claim.Status.NodeName] = true
+			names[claim.Status.NodeName], deleted[claim.Status.NodeName] = true, claim.DeletionTimestamp != nil
 		}
 	}
-	return names
+	return names, deleted
 }

@@ -1,8 +1,8 @@
 package karpenter
 
 import (
+	"cmp"
 	"maps"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,124 +11,143 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/events"
 
+	"github.com/elbowroom/elbowroom/internal/cloud"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 )
 
-// failureMemory is how long a failed launch counts against a pool. Karpenter on AWS avoids an offering for as long.
-const failureMemory = 3 * time.Minute
-
-// knowledge is what the cluster gives away about the cloud's catalogue, which no Kubernetes API lists.
+// knowledge is what the cluster and the cloud give away about the nodes that can be had.
 type knowledge struct {
+	nodeClasses nodeclass.All
+	classes     map[karpv1.NodeClassReference]*class
+	// sold is the cloud's answer, where it was asked.
+	sold map[string]*cloud.InstanceType
+
+	region string
 	zones  sets.Set[string]
-	shapes map[string]shape
+	// shapes has one node of each type, of whichever class.
+	shapes map[string]*shape
 	// keys are the labels that the cloud provider has set on nodes, with the values seen.
 	keys map[string]sets.Set[string]
-	// failures holds each pool's latest failed launch.
-	failures map[string]string
+	// shortages holds the latest launch of each pool for which the cloud had no capacity.
+	shortages map[string]shortage
 }
 
-// shape is an instance type.
-type shape struct {
-	// labels are those that follow from the type.
-	labels                map[string]string
-	capacity, allocatable snapshot.Resources
-	estimate              instancetype.Shape
-	certainty             snapshot.Certainty
+type shortage struct {
+	at      time.Time
+	message string
 }
 
-func survey(objects *snapshot.Objects, pools []*karpv1.NodePool, claims []*karpv1.NodeClaim, capacity *snapshot.Capacity) *knowledge {
-	k := &knowledge{zones: sets.New[string](), shapes: map[string]shape{}, keys: map[string]sets.Set[string]{}, failures: map[string]string{}}
-	for _, node := range snapshot.Sorted(objects.Nodes) {
-		if node.Labels[karpv1.NodePoolLabelKey] != "" {
-			k.see(node.Labels, node.Status.Capacity, node.Status.Allocatable)
-		} else if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && zone != "0" {
-			k.zones.Insert(zone)
+func survey(objects *snapshot.Objects, in Input) *knowledge {
+	k := &knowledge{
+		nodeClasses: in.Classes, classes: map[karpv1.NodeClassReference]*class{}, sold: map[string]*cloud.InstanceType{},
+		zones: sets.New[string](), shapes: map[string]*shape{}, keys: map[string]sets.Set[string]{}, shortages: map[string]shortage{},
+	}
+	if in.Cloud != nil {
+		for i := range in.Cloud.InstanceTypes {
+			k.sold[in.Cloud.InstanceTypes[i].Name] = &in.Cloud.InstanceTypes[i]
 		}
 	}
-	for _, claim := range claims {
-		k.see(claim.Labels, claim.Status.Capacity, claim.Status.Allocatable)
-	}
-	for _, pool := range pools {
+	classes := map[string]*class{}
+	for _, pool := range in.Pools {
+		classes[pool.Name] = k.classOf(pool.Spec.Template.Spec.NodeClassRef)
 		for _, r := range pool.Spec.Template.Spec.Requirements {
 			if r.Key == corev1.LabelTopologyZone {
 				k.zones.Insert(r.Values...)
 			}
 		}
 	}
-	for _, event := range snapshot.Sorted(objects.Events) {
+	k.seeNodes(snapshot.Sorted(objects.Nodes), in.Claims, classes)
+	k.hear(snapshot.Sorted(objects.Events))
+	k.zones.Delete("", topology.NoZone)
+	return k
+}
+
+// seeNodes takes a size from a NodeClaim, which is what Karpenter plans with. Memory is its node's: there Karpenter has only guessed.
+func (k *knowledge) seeNodes(nodes []*corev1.Node, claims []*karpv1.NodeClaim, classes map[string]*class) {
+	claimed := make(map[string]*karpv1.NodeClaim, len(claims))
+	for _, claim := range claims {
+		claimed[claim.Status.NodeName] = claim
+	}
+	for _, node := range nodes {
+		k.zones.Insert(node.Labels[corev1.LabelTopologyZone])
+		k.region = cmp.Or(k.region, node.Labels[corev1.LabelTopologyRegion])
+		c := classes[node.Labels[karpv1.NodePoolLabelKey]]
+		if c == nil {
+			continue
+		}
+		c.seeLabels(node.Labels)
+		if claim := claimed[node.Name]; !c.isNews(node.Labels, claim) || len(node.Status.Allocatable) == 0 {
+			continue
+		} else if s := c.see(node.Labels, node.Status.Capacity, node.Status.Allocatable); claim != nil && len(claim.Status.Allocatable) > 0 {
+			memory := s.allocatable.Memory
+			s.allocatable = snapshot.ResourcesOf(claim.Status.Allocatable).With(corev1.ResourceMemory, memory)
+		} else if c.cloud != "" {
+			// A node shows no device whose plugin does not run.
+			s.allocatable = s.allocatable.Plus(s.Devices.Beyond(s.allocatable))
+		}
+	}
+	for _, claim := range claims {
+		k.zones.Insert(claim.Labels[corev1.LabelTopologyZone])
+		if c := classes[claim.Labels[karpv1.NodePoolLabelKey]]; c != nil && len(claim.Status.Allocatable) > 0 && c.isNews(claim.Labels, claim) {
+			c.seeLabels(claim.Labels)
+			c.see(claim.Labels, claim.Status.Capacity, claim.Status.Allocatable)
+		}
+	}
+}
+
+// isNews reports whether a node is the first of its type that shows what the class launches today. One that has drifted may not.
+func (c *class) isNews(labels map[string]string, claim *karpv1.NodeClaim) bool {
+	name := labels[corev1.LabelInstanceTypeStable]
+	if name == "" || c.seen[name] != nil {
+		return false
+	}
+	if claim == nil || !c.read || holds(claim, karpv1.ConditionTypeDrifted) == nil {
+		return true
+	}
+	_, certainty := c.machine(name)
+	return certainty != snapshot.Listed
+}
+
+func (c *class) seeLabels(labels map[string]string) {
+	for key, value := range labels {
+		if !c.known.keys[key].Has(value) && c.sets(key) {
+			if c.known.keys[key] == nil {
+				c.known.keys[key] = sets.New[string]()
+			}
+			c.known.keys[key].Insert(value)
+		}
+	}
+}
+
+func (c *class) see(labels map[string]string, capacity, allocatable corev1.ResourceList) *shape {
+	name := labels[corev1.LabelInstanceTypeStable]
+	s := &shape{labels: maps.Clone(labels), capacity: snapshot.ResourcesOf(capacity), allocatable: snapshot.ResourcesOf(allocatable)}
+	maps.DeleteFunc(s.labels, func(key, _ string) bool { return !c.followsType(key) })
+	if s.Type, _ = c.machine(name); s.Type == nil || s.CPUs == 0 {
+		s.Type = &instancetype.Type{Name: name, CPUs: s.capacity.CPU / 1000, Memory: s.capacity.Memory}
+	}
+	if s.capacity.CPU < s.allocatable.CPU {
+		// Karpenter's KWOK provider reports a claim's requests as its node's capacity.
+		s.capacity = s.allocatable.Plus(s.Capacity().Beyond(s.allocatable))
+	}
+	c.seen[name], c.known.shapes[name] = s, cmp.Or(c.known.shapes[name], s)
+	return s
+}
+
+func (k *knowledge) hear(all []*corev1.Event) {
+	for _, event := range all {
 		if !fromKarpenter(event) {
 			continue
 		}
 		k.zones.Insert(zonesNamed(event)...)
-		if event.Reason == events.InsufficientCapacityError && event.InvolvedObject.Kind == "NodeClaim" &&
-			objects.Now.Sub(snapshot.EventTime(event)) < failureMemory {
-			// The claim is deleted at once. Its name is its pool's and a suffix.
-			name := event.InvolvedObject.Name
-			k.failures[name[:max(0, strings.LastIndex(name, "-"))]] = event.Message
-			capacity.ExpireBy(snapshot.EventTime(event).Add(failureMemory))
+		// The claim is deleted at once. Its name is its pool's and a suffix.
+		name, at := event.InvolvedObject.Name, snapshot.EventTime(event)
+		pool := name[:max(0, strings.LastIndex(name, "-"))]
+		if event.Reason == events.InsufficientCapacityError && event.InvolvedObject.Kind == "NodeClaim" && !at.Before(k.shortages[pool].at) {
+			k.shortages[pool] = shortage{at, event.Message}
 		}
 	}
-	return k
-}
-
-func (k *knowledge) see(labels map[string]string, capacity, allocatable corev1.ResourceList) {
-	for key, value := range labels {
-		if cloudSets(key) {
-			if k.keys[key] == nil {
-				k.keys[key] = sets.New[string]()
-			}
-			k.keys[key].Insert(value)
-		}
-	}
-	if zone := labels[corev1.LabelTopologyZone]; zone != "" {
-		k.zones.Insert(zone)
-	}
-	name := labels[corev1.LabelInstanceTypeStable]
-	if _, known := k.shapes[name]; known || name == "" || len(allocatable) == 0 {
-		return
-	}
-	s := shape{labels: maps.Clone(labels), capacity: snapshot.ResourcesOf(capacity), allocatable: snapshot.ResourcesOf(allocatable)}
-	maps.DeleteFunc(s.labels, func(key, _ string) bool { return !followsType(key) })
-	if s.capacity.CPU < s.allocatable.CPU {
-		// Karpenter's KWOK provider reports a claim's requests as its node's capacity.
-		s.capacity = s.allocatable
-		if estimate, ok := instancetype.Parse(name); ok {
-			s.capacity = estimate.Capacity()
-		}
-	}
-	k.shapes[name] = s
-}
-
-// shapeOf gives what is known of a type.
-func (k *knowledge) shapeOf(name string) shape {
-	if seen, ok := k.shapes[name]; ok {
-		return seen
-	}
-	s := shape{labels: map[string]string{corev1.LabelInstanceTypeStable: name}, certainty: snapshot.Assumed}
-	if estimate, ok := instancetype.Parse(name); ok {
-		s.estimate, s.certainty, s.labels[corev1.LabelArchStable] = estimate, snapshot.Estimated, estimate.Architecture
-	}
-	return s
-}
-
-// label gives the value that a type has for a label, where that is known.
-func (s shape) label(key string) (string, bool) {
-	if value, ok := s.labels[key]; ok || s.certainty != snapshot.Estimated {
-		return value, ok
-	}
-	_, trait, _ := strings.Cut(key, "/")
-	value := map[string]string{
-		"instance-category":   s.estimate.Category,
-		"instance-generation": s.estimate.Generation,
-		"instance-size":       s.estimate.Size,
-		"instance-family":     topology.Family(s.labels[corev1.LabelInstanceTypeStable]),
-		"instance-cpu":        strconv.FormatInt(s.estimate.CPUs, 10),
-		"instance-memory":     strconv.FormatInt(s.estimate.Memory/mebibyte, 10),
-		"sku-memory":          strconv.FormatInt(s.estimate.Memory/mebibyte, 10),
-		"sku-cpu":             strconv.FormatInt(s.estimate.CPUs, 10),
-		"sku-name":            s.labels[corev1.LabelInstanceTypeStable],
-	}[trait]
-	return value, value != ""
 }

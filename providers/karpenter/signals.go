@@ -2,6 +2,7 @@ package karpenter
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,8 +16,11 @@ import (
 // zoneCounts finds the zones that Karpenter lists when a spread cannot be met. It is the only place where it names them.
 var zoneCounts = regexp.MustCompile(`key=topology\.kubernetes\.io/zone \(counts = ((?:[\w.-]+: \d+, )+)`)
 
+// EventSources are the names under which Karpenter reports. The second is EKS Auto Mode's.
+var EventSources = []string{"karpenter", "eks-auto-mode/compute"}
+
 func fromKarpenter(event *corev1.Event) bool {
-	return event.Source.Component == "karpenter" || event.ReportingController == "karpenter"
+	return slices.Contains(EventSources, event.Source.Component) || slices.Contains(EventSources, event.ReportingController)
 }
 
 func signals(all []*corev1.Event) map[types.UID]snapshot.Signal {
@@ -46,11 +50,10 @@ func classify(message string) snapshot.SignalKind {
 		return snapshot.DeclinedLimit
 	case has("unsatisfiable topology constraint"):
 		return snapshot.Declined
-	case has("no instance type has the required offering"):
-		return snapshot.DeclinedNoCapacity
-	case has("no instance type") && has("enough resources"):
+	case has("no instance type has enough resources") || has("no instance type which") && !has("had a required offering"):
+		// Karpenter words a shortage so too: a type with no available offering counts as too small.
 		return snapshot.DeclinedTooLarge
-	case has("incompatible requirements") || has("no instance type"):
+	case has("incompatible requirements") || has("no instance type") || has("filtered out all available instance types"):
 		return snapshot.DeclinedLabels
 	default:
 		return snapshot.Declined

@@ -8,6 +8,8 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/providers/instancetype"
 )
 
 // Widen implements snapshot.Widener. It only ever loosens a requirement that
@@ -15,12 +17,12 @@ import (
 func (c *catalogue) Widen(key, value string) (snapshot.Widener, bool) {
 	wanted := map[string]string{key: value}
 	if key == corev1.LabelInstanceTypeStable {
-		s := c.known.shapeOf(value)
-		if s.certainty == snapshot.Assumed {
+		s := c.shapeOf(value)
+		if s == nil || s.certainty == snapshot.Assumed {
 			return nil, false
 		}
 		wanted = map[string]string{}
-		for _, refusing := range c.refusing(s) {
+		for _, refusing := range c.refusing(s, c.typeKeys()) {
 			has, known := s.label(refusing)
 			if !known || refusing == corev1.LabelArchStable {
 				return nil, false
@@ -40,7 +42,7 @@ func (c *catalogue) Widen(key, value string) (snapshot.Widener, bool) {
 			return nil, false
 		}
 	}
-	wider := newCatalogue(pool, c.known)
+	wider := newCatalogue(pool, c.class)
 	for key, value := range wanted {
 		changed = changed && wider.requirements.Get(key).Has(value)
 	}
@@ -56,15 +58,32 @@ func (c *catalogue) Requirements() []snapshot.Requirement {
 
 // Known implements snapshot.Widener.
 func (c *catalogue) Known(key string) []string {
-	open := newCatalogue(&karpv1.NodePool{}, c.known)
-	values, _ := open.Domains(key)
+	values, _ := newCatalogue(&karpv1.NodePool{}, c.class).Domains(key)
+	if key != corev1.LabelInstanceTypeStable {
+		return lists.Filter(values, topology.Key(key).IsDomain)
+	}
+	if c.isListed() {
+		return append(values, lists.Map(c.onSale(), func(s *shape) string { return s.Name })...)
+	}
+	// Karpenter's KWOK provider uses EC2's names.
+	if own, _ := c.allowed(); slices.ContainsFunc(own, func(s *shape) bool { return instancetype.EC2().Get(s.Name) != nil }) {
+		return append(values, lists.Map(instancetype.EC2().Types, func(t *instancetype.Type) string { return t.Name })...)
+	}
 	return values
 }
 
+// OnDemandPrice implements snapshot.Widener.
+func (c *catalogue) OnDemandPrice(name string) float64 {
+	if c.cloud != amazon || c.known.region != instancetype.EC2().PriceRegion || instancetype.EC2().Get(name) == nil {
+		return 0
+	}
+	return instancetype.EC2().Get(name).Price
+}
+
 // Companion implements snapshot.Widener.
-func (c *catalogue) Companion() (snapshot.Widener, bool) {
+func (c *catalogue) Companion(types ...string) (snapshot.Widener, bool) {
 	// An empty list would mean a node without the label, so the list starts with a type that nobody sells.
-	return newCatalogue(NewCompanion(c.nodePool, []string{"none"}, nil), c.known), SourceOf(c.nodePool) == ""
+	return newCatalogue(NewCompanion(c.nodePool, append([]string{"none"}, types...), nil), c.class), SourceOf(c.nodePool) == ""
 }
 
 // OwnersLimits implements snapshot.Widener.

@@ -15,11 +15,15 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/elbowroom/elbowroom/internal/install"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/test/chart"
 )
 
@@ -148,6 +152,7 @@ extraArgs: [--zap-log-level=debug]
 	equal(t, "last argument", container.Args[len(container.Args)-1], "--zap-log-level=debug")
 	slack := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: "slack"}, Key: "hook"}
 	equal(t, "environment", container.Env, []corev1.EnvVar{
+		{Name: "ELBOWROOM_MEMORY_LIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")}}},
 		{Name: "ELBOWROOM_SLACK_URL", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: slack}}, {Name: "HTTPS_PROXY", Value: "proxy"},
 	})
 }
@@ -175,4 +180,19 @@ func TestCertManagersObjectsNameEachOther(t *testing.T) {
 	objects = render(t, "webhook: {certManager: {enabled: true, issuerRef: {kind: ClusterIssuer, name: company}}}")
 	equal(t, "the given issuer", field(objects.Find("Certificate", chart.Release+"-tls"), "spec", "issuerRef", "name"), "company")
 	equal(t, "an authority of its own", objects.Find("Certificate", chart.Release+"-ca"), nil)
+}
+
+func TestTheWebhookIsReachedOnManagedClusters(t *testing.T) {
+	objects := render(t, "{hostNetwork: true, ports: {metrics: 18080, health: 18081}}")
+	equal(t, "AKS's enforcer is off", objects.Find("MutatingWebhookConfiguration", chart.Release).GetAnnotations()["admissions.enforcer/disabled"], "true")
+	pod := get[appsv1.Deployment](t, objects, "Deployment", chart.Release).Spec.Template.Spec
+	equal(t, "the network", []bool{pod.HostNetwork, pod.DNSPolicy == corev1.DNSClusterFirstWithHostNet}, []bool{true, true})
+	equal(t, "ports", lists.Map(pod.Containers[0].Ports, func(port corev1.ContainerPort) int32 { return port.ContainerPort }), []int32{18080, 18081, 9443})
+	equal(t, "it listens there", slices.Contains(pod.Containers[0].Args, "--metrics-bind-address=:18080"), true)
+}
+
+// Karpenter launches no node for a pod that it reads so.
+func TestKarpenterDoesNotTakeTheControllerToShunItsNodes(t *testing.T) {
+	pod := &corev1.Pod{Spec: get[appsv1.Deployment](t, render(t, ""), "Deployment", chart.Release).Spec.Template.Spec}
+	equal(t, "its operator on the pool's label", scheduling.NewPodRequirements(pod).Get(karpv1.NodePoolLabelKey).Operator(), corev1.NodeSelectorOpExists)
 }

@@ -17,6 +17,9 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   # What the autoscalers say.
   - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
+  - {apiGroups: [karpenter.azure.com], resources: [aksnodeclasses], verbs: [list, watch]}
+  - {apiGroups: [eks.amazonaws.com], resources: [nodeclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # Findings, on the workload that they are about.
@@ -31,6 +34,8 @@ rules:
   # A move changes a pod's metadata. Only placeholders and pods without a node are deleted; the rest are evicted.
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # Whether a new pod has yet to be taken up by a load balancer.
+  - {apiGroups: [elbv2.k8s.aws, eks.amazonaws.com], resources: [targetgroupbindings], verbs: [list]}
   # A taint keeps room for one pod, and a hold keeps an autoscaler from removing a reserved node.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   # Added instance types, raised limits and companion pools, which it takes back also when the settings no longer allow them.

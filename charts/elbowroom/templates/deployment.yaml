@@ -28,16 +28,21 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       {{- include "elbowroom.pod" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       affinity:
         {{- if .Values.affinity }}
         {{- toYaml .Values.affinity | nindent 8 }}
         {{- else }}
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
+            # Not karpenter.sh/nodepool: Karpenter launches no node for a pod that prefers to be without that label.
             - weight: 50
               preference:
                 matchExpressions:
-                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
+                  - {key: karpenter.sh/registered, operator: DoesNotExist}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -57,8 +62,8 @@ spec:
           args:
             - --config=/etc/elbowroom/config/config.yaml
             - --namespace={{ .Release.Namespace }}
-            - --metrics-bind-address=:8080
-            - --health-probe-bind-address=:8081
+            - --metrics-bind-address=:{{ .Values.ports.metrics }}
+            - --health-probe-bind-address=:{{ .Values.ports.health }}
             {{- if include "elbowroom.acts" . }}
             - --leader-elect
             - --webhook-bind-address=:{{ .Values.webhook.port }}
@@ -75,8 +80,10 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if or .Values.slack.secretName .Values.extraEnv }}
           env:
+            - name: ELBOWROOM_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
             {{- with .Values.slack.secretName }}
             - name: ELBOWROOM_SLACK_URL
               valueFrom:
@@ -87,10 +94,9 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- end }}
           ports:
-            - {name: metrics, containerPort: 8080, protocol: TCP}
-            - {name: health, containerPort: 8081, protocol: TCP}
+            - {name: metrics, containerPort: {{ .Values.ports.metrics }}, protocol: TCP}
+            - {name: health, containerPort: {{ .Values.ports.health }}, protocol: TCP}
             {{- if $issuer }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}, protocol: TCP}
             {{- end }}

@@ -8,8 +8,10 @@ metadata:
   name: {{ $name }}
   labels:
     {{- include "elbowroom.labels" . | nindent 4 }}
-  {{- if .Values.webhook.certManager.enabled }}
   annotations:
+    # AKS would otherwise keep the webhook out of kube-system, where most DaemonSets are.
+    admissions.enforcer/disabled: "true"
+  {{- if .Values.webhook.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-tls
   {{- end }}
 webhooks:

@@ -3,15 +3,20 @@ package trim
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/providers/karpenter"
 )
 
 // AutoscalerStatusName is the name of the only ConfigMap that diagnosis reads.
 const AutoscalerStatusName = "cluster-autoscaler-status"
 
 // EventSources are those whose events diagnosis reads. They are the only ones asked of a cluster.
-var EventSources = []string{"karpenter", "cluster-autoscaler"}
+var EventSources = append([]string{"cluster-autoscaler"}, karpenter.EventSources...)
 
 // storedReasons are those of the other events that a saved snapshot may hold. They are kept so that it opens whole.
 var storedReasons = []string{"FailedScheduling", "Preempted", "FailedCreate"}
@@ -52,5 +57,15 @@ func configMap(c *corev1.ConfigMap) {
 	c.Data, c.BinaryData = nil, nil
 	if found && Wanted(c) {
 		c.Data = map[string]string{"status": status}
+	}
+}
+
+// notePreferencePolicy keeps the one setting of Karpenter's own Deployment that decides whether a lane holds.
+func notePreferencePolicy(d *appsv1.Deployment) {
+	for _, c := range d.Spec.Template.Spec.Containers {
+		if slices.Contains(c.Env, corev1.EnvVar{Name: "PREFERENCE_POLICY", Value: "Ignore"}) ||
+			slices.Contains(c.Args, "--preference-policy=Ignore") {
+			metav1.SetMetaDataAnnotation(&d.ObjectMeta, snapshot.AnnotationIgnoresPreferences, "true")
+		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/ownership"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 )
 
 // Object trims obj in place, and leaves other types than an inventory's alone.
@@ -30,6 +31,7 @@ func Object(obj runtime.Object) {
 	case *corev1.Node:
 		node(o)
 	case *appsv1.Deployment:
+		notePreferencePolicy(o)
 		stampedTemplate(&o.ObjectMeta, &o.Spec.Template)
 	case *appsv1.DaemonSet:
 		stampedTemplate(&o.ObjectMeta, &o.Spec.Template)
@@ -66,12 +68,15 @@ func Object(obj runtime.Object) {
 		configMap(o)
 	case *karpv1.NodePool:
 		o.Spec.Template.Annotations = annotations(o.Spec.Template.Annotations)
+		defer o.SetManagedFields(ownership.ToolsEntries(o.ManagedFields))
 	case *karpv1.NodeClaim:
 		o.Status.ImageID = ""
 	case *corev1.Namespace:
 		o.Spec, o.Status = corev1.NamespaceSpec{}, corev1.NamespaceStatus{Phase: o.Status.Phase}
 	case *policyv1.PodDisruptionBudget, *corev1.ResourceQuota, *corev1.LimitRange:
 		// All of their spec and status is about placement.
+	case *nodeclass.EC2NodeClass, *nodeclass.AKSNodeClass, *nodeclass.NodeClass:
+		// Their types have nothing else.
 	default:
 		return
 	}

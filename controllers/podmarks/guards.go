@@ -1,0 +1,38 @@
+package podmarks
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/state"
+)
+
+// guardTime is how long a rollout's pod may wait for a node in its lane.
+const guardTime = 3 * time.Minute
+
+// LiftGuards frees a rollout's pods to go anywhere: once all have a node, and as soon as the wait could cost more than a little time.
+func (m *Controller) LiftGuards(ctx context.Context, pass *state.Pass) error {
+	return state.GuardEach(pass.Changed, func(w *snapshot.Workload) (err error) {
+		guarded := lists.Filter(w.Pods, func(pod *snapshot.Pod) bool { return marks.IsGuarded(pod) && !pod.Terminating() })
+		if len(guarded) == 0 {
+			return nil
+		}
+		waiting := lists.Filter(guarded, (*snapshot.Pod).Unscheduled)
+		inVain := slices.ContainsFunc(waiting, func(pod *snapshot.Pod) bool {
+			return !pass.GetsANode(pod) || w.ReadyCount() < w.Desired() || pass.Snapshot.Now.Sub(pod.CreationTimestamp.Time) > guardTime
+		})
+		asked := pass.PolicyOf(w)
+		if !inVain && (w.RollingOut() || len(waiting) > 0) && asked.Diverse() && m.Policy.DeniedBy(w, asked, false) == "" {
+			return nil
+		}
+		for _, pod := range guarded {
+			err = errors.Join(err, m.Pods().LiftGuard(ctx, pod.Ref()))
+		}
+		return err
+	})
+}
