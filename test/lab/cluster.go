@@ -36,6 +36,11 @@ const patience = 3 * time.Minute
 type Options struct {
 	// Karpenter adds Karpenter. It launches nothing until AddNodePool.
 	Karpenter bool
+	// AWS, in place of that, adds AWS's own Karpenter on moto. It is the folder that test/conformance/run has installed them in.
+	// That Karpenter listens on every address, so it needs a network namespace that has only loopback.
+	AWS string
+	// NoBoot leaves the machines that it launches without a Node.
+	NoBoot bool
 	// SchedulerOnly leaves out kube-controller-manager and KWOK. Pods are bound
 	// but never run, and go only when deleted with a grace period of zero.
 	// Nodes are Ready from their creation, with no taints but those given.
@@ -55,6 +60,8 @@ func (o Options) needs(program string) bool {
 	switch program {
 	case karpenter:
 		return o.Karpenter
+	case karpenterAWS:
+		return o.AWS != ""
 	case controllerManager, kwok:
 		return !o.SchedulerOnly
 	default:
@@ -79,6 +86,8 @@ type Cluster struct {
 	dirLock   *os.File
 	authority *authority
 	server    string
+	// EC2 is set with Options.AWS.
+	EC2 *EC2
 
 	// running ends when Stop begins.
 	running  context.Context
@@ -138,10 +147,12 @@ func (c *Cluster) start(ctx context.Context) error {
 		{etcd, c.startEtcd},
 		{apiServer, c.startAPIServer},
 		{karpenter, c.installKarpenterCRDs},
+		{karpenterAWS, c.installAWSCRDs},
 		{kwok, c.startKWOK},
 		{controllerManager, c.startControllerManager},
 		{scheduler, c.startScheduler},
 		{karpenter, c.startKarpenter},
+		{karpenterAWS, c.startAWS},
 		{controllerManager, c.awaitControllerManager},
 	}
 	for _, step := range steps {

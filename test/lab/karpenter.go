@@ -106,13 +106,15 @@ type NodePool struct {
 	Labels map[string]string
 	Taints []corev1.Taint
 	Limits corev1.ResourceList
+	// Class is the node class. Default: the KWOK provider's.
+	Class *karpenterv1.NodeClassReference
 	// ConsolidateAfter is a duration such as "0s". Default: Never.
 	ConsolidateAfter string
 }
 
 // AddNodePool creates a NodePool, and waits until it is Ready.
 func (c *Cluster) AddNodePool(ctx context.Context, spec NodePool) error {
-	if !c.opts.Karpenter {
+	if !c.opts.Karpenter && c.opts.AWS == "" {
 		return errors.New("a NodePool needs a cluster started with Options.Karpenter")
 	}
 	pool, err := spec.Object()
@@ -145,7 +147,7 @@ func (n NodePool) Object() (*karpenterv1.NodePool, error) {
 	template := &pool.Spec.Template
 	template.Labels = n.Labels
 	template.Spec.Taints = n.Taints
-	template.Spec.NodeClassRef = new(nodeClass)
+	template.Spec.NodeClassRef = cmp.Or(n.Class, &nodeClass)
 	allow := func(key string, values ...string) {
 		if len(values) > 0 {
 			template.Spec.Requirements = append(template.Spec.Requirements,

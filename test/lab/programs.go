@@ -29,6 +29,8 @@ const (
 	kubectl           = "kubectl"
 	kwok              = "kwok"
 	karpenter         = "karpenter"
+	// karpenterAWS has no recipe here, since only the conformance tests need it.
+	karpenterAWS = "karpenter-aws"
 )
 
 // recipe says how to build one program. All of it goes into the cache key.
