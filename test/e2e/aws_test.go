@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -174,4 +176,69 @@ func TestConformanceOfCapacityOnAWS(t *testing.T) {
 	w.expect("fewest Ready", api.FewestReady(), 2)
 	w.noneDrifted()
 	w.leftNothing()
+}
+
+// The cluster is as full as Karpenter's consolidation leaves it, so a pod seldom finds room just where it should stand.
+func TestConformanceOfRolloutsOnAWS(t *testing.T) {
+	w := onAWS(t, lab.Options{})
+	pool := openPool("default", w.ec2NodeClass(lab.EC2NodeClass{Name: "default"}), "spot", requires("karpenter.k8s.aws/instance-cpu", "Gt", "1"))
+	pool.ConsolidateAfter = "30s"
+	w.must(w.AddNodePool(w.ctx, pool))
+	w.startController(modeAnnotated + "settleTime: 5s\nlimits: {canaryTime: 1s}\n")
+	type app struct {
+		*appsv1.Deployment
+		key     topology.Key
+		domains int
+	}
+	var apps []app
+	for i, a := range []struct {
+		replicas int32
+		key      topology.Key
+		domains  int
+		cpu      string
+	}{
+		{2, topology.InstanceType, 2, "250m"}, {3, topology.Zone, 3, "500m"}, {2, topology.Node, 2, "100m"}, {3, topology.SpotPool, 3, "250m"},
+		{2, topology.InstanceFamily, 2, "1"}, {4, topology.InstanceType, 2, "500m"}, {6, topology.Zone, 3, "250m"}, {4, topology.SpotPool, 2, "100m"},
+	} {
+		d := spread(deployment(fmt.Sprint("app-", i), a.replicas, fixture.CPU(a.cpu)), fmt.Sprintf("%s=%d", a.key.Name(), a.domains))
+		apps = append(apps, app{d, a.key, a.domains})
+		w.create(d)
+	}
+	inside := func(a app) bool {
+		counts, replicas := w.countsBy(a.Name, a.key), int(*a.Spec.Replicas)
+		return len(w.podsOf(a.Name)) == replicas && len(counts) >= a.domains && counts[0] <= (replicas+a.domains-1)/a.domains
+	}
+	met, pins, rounds := map[string]int{}, 0, 5
+	for round := 1; ; round++ {
+		w.until("every annotation to be met", func() bool { return !slices.ContainsFunc(apps, func(a app) bool { return !inside(a) }) })
+		w.idle()
+		time.Sleep(2 * time.Second)
+		for _, a := range apps {
+			pins += w.pinned(a.Name)
+		}
+		if round > rounds {
+			break
+		}
+		// Two at a time, as teams that do not know of each other would.
+		for both := range slices.Chunk(apps, 2) {
+			for _, a := range both {
+				w.rollOut(a.Deployment, fmt.Sprint("app:", round+1))
+			}
+			for _, a := range both {
+				w.rolledOut(a.Name)
+				moved := slices.ContainsFunc(w.podsOf(a.Name), func(pod corev1.Pod) bool { return pod.Annotations[marks.Replaces] != "" })
+				if inside(a) && !moved {
+					met[a.Name]++
+				}
+			}
+		}
+	}
+	total := 0
+	for _, count := range met {
+		total += count
+	}
+	t.Logf("%d of %d rollouts ended inside the annotation with no move (of %d each: %v); %d steered pods were pinned", total, rounds*len(apps), rounds, met, pins)
+	if 20*total < 19*rounds*len(apps) || pins > 0 {
+		t.Error("want 19 of 20, and no pin")
+	}
 }

@@ -180,17 +180,21 @@ func TestEachAnnotationIsMetAndHeld(t *testing.T) {
 // standsBy is stands for a key that is no single label.
 func (w *world) standsBy(app string, key topology.Key, want ...int) {
 	w.Helper()
-	w.until(app+" to stand as wanted by "+key.Name(), func() bool {
-		counts := map[string]int{}
-		for _, pod := range w.podsOf(app) {
-			if !lab.PodReady(&pod) {
-				return false
-			}
-			value, _ := key.Value(w.labelsOf(pod.Spec.NodeName))
-			counts[value]++
+	w.until(app+" to stand as wanted by "+key.Name(), func() bool { return slices.Equal(w.countsBy(app, key), want) })
+}
+
+// countsBy gives an app's pods per domain, the fullest first, or nil while one is not Ready.
+func (w *world) countsBy(app string, key topology.Key) []int {
+	w.Helper()
+	counts := map[string]int{}
+	for _, pod := range w.podsOf(app) {
+		if !lab.PodReady(&pod) {
+			return nil
 		}
-		return slices.Equal(fullestFirst(counts), want)
-	})
+		value, _ := key.Value(w.labelsOf(pod.Spec.NodeName))
+		counts[value]++
+	}
+	return fullestFirst(counts)
 }
 
 func TestAStatefulSetEndsOnTwoTypesAndStaysThere(t *testing.T) {

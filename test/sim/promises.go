@@ -126,7 +126,8 @@ func (w *World) checkEviction(pod *corev1.Pod) {
 	case w.changedIn[app] == w.call:
 	case step == nil && (set != nil || !isDetached(pod)):
 		w.breach("pods leave only by UID, as recorded", "%s (%s) was evicted, and no step names it", pod.Name, pod.UID)
-	case w.marked[pod.UID] && step != nil:
+	case w.marked[pod.UID] && (set != nil || !isDetached(pod)):
+		// A detached pod whose ReplicaSet a rollout has deleted would have gone with that, marked or not.
 		w.breach("never moved", "its owner has marked %s", pod.Name)
 	case !isReady(pod):
 	case isDetached(pod):
@@ -216,8 +217,10 @@ func (w *World) checkRemediation(old, r *v1alpha1.Remediation) {
 // Settle waits until nothing has happened for a while, and demands that nothing is left of any repair.
 func (w *World) Settle() error {
 	isOpen := func(r *v1alpha1.Remediation) bool { return !r.Status.Phase.Finished() }
+	heldBack := func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && marks.IsGuarded(pod) }
 	if err := w.Until("the cluster to go quiet", 30*time.Minute, func() bool {
-		return w.quietFor() > quietTime && len(w.timers) == 0 && !slices.ContainsFunc(all[*v1alpha1.Remediation](w.store), isOpen)
+		return w.quietFor() > quietTime && len(w.timers) == 0 && !slices.ContainsFunc(all[*v1alpha1.Remediation](w.store), isOpen) &&
+			!slices.ContainsFunc(all[*corev1.Pod](w.store), heldBack)
 	}); err != nil {
 		return err
 	}
@@ -228,7 +231,11 @@ func (w *World) Settle() error {
 		}
 	}
 	for _, pod := range all[*corev1.Pod](w.store) {
-		marked := slices.ContainsFunc(slices.Collect(maps.Keys(pod.Labels)), func(key string) bool { return strings.HasPrefix(key, "elbowroom.dev/") })
+		// A rollout that has stalled keeps its guards for some minutes. No pod waits for them, or the cluster would not be quiet.
+		stalled := slices.ContainsFunc(w.podsOf(appOf(pod)), func(other *corev1.Pod) bool { return other.Labels[hashLabel] != pod.Labels[hashLabel] })
+		marked := slices.ContainsFunc(slices.Collect(maps.Keys(pod.Labels)), func(key string) bool {
+			return strings.HasPrefix(key, "elbowroom.dev/") && (!stalled || !strings.HasPrefix(key, "elbowroom.dev/guard-"))
+		})
 		if marked || len(pod.OwnerReferences) != 1 || isDetached(pod) || pod.Annotations[marks.Restore] != "" {
 			w.breach(promise, "%s is left with %v, %v and the owners %v", pod.Name, pod.Labels, pod.Annotations, pod.OwnerReferences)
 		}
