@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestOnlyWhatHasChangedIsJudgedUntilAWholePassIsDue(t *testing.T) {
@@ -46,4 +47,18 @@ func TestOnlyWhatHasChangedIsJudgedUntilAWholePassIsDue(t *testing.T) {
 	pass(wholeFactor*time.Second, true, "a", "b", "new", "pending")
 	c.judgedAll(began, time.Hour)
 	pass(mostWholeGap, true, "a", "b", "new", "pending")
+}
+
+func TestAWorkloadIsJudgedAsSoonAsItsNodeIsToGo(t *testing.T) {
+	c := fixture.New()
+	c.Nodes("a", "b")
+	c.Deployment("api").On("a")
+	c.Deployment("web").On("b")
+	var seen changes
+	seen.in(c.Snapshot())
+	seen.judgedAll(fixture.Now, time.Minute)
+	c.Capacity.Retiring = map[string]bool{"b": true}
+	if changed, _ := seen.in(c.Snapshot()); len(changed) != 1 || changed[0].Name != "web" {
+		t.Errorf("got %v", changed)
+	}
 }

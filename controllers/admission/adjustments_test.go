@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -44,7 +45,8 @@ func newHandler(tb testing.TB, configuration v1alpha1.Configuration, objects ...
 	}
 	none := func(client.Object) []string { return nil }
 	reader := fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).
-		WithIndex(&corev1.Pod{}, indexController, none).WithIndex(&v1alpha1.Remediation{}, state.IndexOpen, none).Build()
+		WithIndex(&corev1.Pod{}, indexController, none).WithIndex(&appsv1.ReplicaSet{}, indexController, none).
+		WithIndex(&v1alpha1.Remediation{}, state.IndexOpen, none).Build()
 	return &Handler{Cluster: &state.Cluster{View: cached{Reader: reader}, Clock: clock.RealClock{}, Policy: policy.New(configuration)}, Adjustments: &AdjustmentCache{}}
 }
 

@@ -2,10 +2,12 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,12 +29,18 @@ const (
 
 // Index adds to a cache what the webhook looks pods up by.
 func Index(ctx context.Context, indexer client.FieldIndexer) error {
-	return indexer.IndexField(ctx, &corev1.Pod{}, indexController, func(pod client.Object) []string {
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+	controller := func(object client.Object) []string {
+		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 			return []string{string(owner.UID)}
 		}
 		return nil
-	})
+	}
+	return errors.Join(indexer.IndexField(ctx, &corev1.Pod{}, indexController, controller), indexer.IndexField(ctx, &appsv1.ReplicaSet{}, indexController, controller))
+}
+
+// controlledBy lists from the cache. The items must not be changed.
+func (h *Handler) controlledBy(ctx context.Context, namespace string, owner types.UID, list client.ObjectList) error {
+	return h.View.List(ctx, list, client.InNamespace(namespace), client.MatchingFields{indexController: string(owner)}, client.UnsafeDisableDeepCopy)
 }
 
 // inFlight remembers the lanes given to pods that the cache has yet to show. A ReplicaSet creates many at once.
@@ -58,8 +66,8 @@ func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1
 	request := steer.LaneRequest{Pod: snapshot.NewPod(pod, w), Policy: asked, Replicas: w.Desired(), Selector: w.Selector()}
 	if step != nil {
 		request.Placement, request.ReservedNode = step.Placement, step.ReservedNode
-	} else {
-		request.Surplus = steer.IsSurplus(request.Pod, last.Snapshot.Workload(w.Reference))
+	} else if request.Surplus, err = h.isSurplus(ctx, request.Pod); err != nil {
+		return err
 	}
 	places := request.Survey(last)
 
@@ -81,10 +89,27 @@ func (h *Handler) assignLane(ctx context.Context, pod *corev1.Pod, owner *metav1
 	return nil
 }
 
+// isSurplus reads the cache, since the last pass may still count a Ready pod that this one replaces.
+func (h *Handler) isSurplus(ctx context.Context, pod *snapshot.Pod) (bool, error) {
+	var sets appsv1.ReplicaSetList
+	if err := h.controlledBy(ctx, pod.Namespace, pod.Workload.UID, &sets); err != nil {
+		return false, err
+	}
+	var all []*corev1.Pod
+	for _, set := range lists.Pointers(sets.Items) {
+		var pods corev1.PodList
+		if err := h.controlledBy(ctx, pod.Namespace, set.UID, &pods); err != nil {
+			return false, err
+		}
+		all = append(all, lists.Pointers(pods.Items)...)
+	}
+	return steer.IsSurplus(pod, lists.Pointers(sets.Items), all), nil
+}
+
 // siblings reads the cache and not the last pass, which would still count the pod that this one replaces. It also gives the requests that admitted them.
 func (h *Handler) siblings(ctx context.Context, pod *corev1.Pod, owner *metav1.OwnerReference, last *fit.State) (all []steer.Sibling, visible map[string]bool, err error) {
 	var pods corev1.PodList
-	if err := h.View.List(ctx, &pods, client.InNamespace(pod.Namespace), client.MatchingFields{indexController: string(owner.UID)}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := h.controlledBy(ctx, pod.Namespace, owner.UID, &pods); err != nil {
 		return nil, nil, err
 	}
 	visible = map[string]bool{}

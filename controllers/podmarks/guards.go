@@ -22,7 +22,8 @@ const (
 // LiftGuards frees a rollout's pods to go anywhere: once all have a node, and as soon as the wait could cost more than a little time.
 func (m *Controller) LiftGuards(ctx context.Context, pass *state.Pass) error {
 	return state.GuardEach(pass.Changed, func(w *snapshot.Workload) (err error) {
-		guarded := lists.Filter(w.Pods, func(pod *snapshot.Pod) bool { return marks.IsGuarded(pod) && !pod.Terminating() })
+		// The scheduler counts a terminating pod too.
+		guarded := lists.Filter(w.Pods, func(pod *snapshot.Pod) bool { return marks.IsGuarded(pod) })
 		if len(guarded) == 0 {
 			return nil
 		}

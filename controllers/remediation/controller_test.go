@@ -79,6 +79,10 @@ func TestHowARepairEnds(t *testing.T) {
 			v1alpha1.PhaseFailed, "to reach Elbowroom's webhook", 2},
 		"an opt-out in mid-move": {false, func(t *testing.T, w *sim.World) { inMidMove(t, w); optOut(w) },
 			v1alpha1.PhaseCancelled, "no longer allowed", 2},
+		"the replacement's node is drained": {false, func(t *testing.T, w *sim.World) {
+			must(t, w.Until("the replacement", time.Minute, func() bool { return len(w.Ready("web")) == 3 }))
+			sim.Update(w, "b", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		}, v1alpha1.PhaseCancelled, "which has the replacement", 2},
 		"a panic in mid-move": {false, func(_ *testing.T, w *sim.World) {
 			w.Intercept = func(verb string, _ client.Object) error {
 				if verb == "evict" {

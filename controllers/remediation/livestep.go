@@ -138,7 +138,8 @@ func (s *LiveStep) replacementIsBound() bool {
 // staleRound gives the staleReason of any step of the round.
 func (s *LiveStep) staleRound() string { return cmp.Or(lists.Map(s.round, (*LiveStep).staleReason)...) }
 
-// stillWanted stops a step that has become pointless, unless it is past the point of return, and one whose pod has gone or been marked.
+// stillWanted stops a step that has become pointless, unless it is past the point of return, one whose pod has gone
+// or been marked, and one that would trade a pod that can stay for one that cannot.
 func (s *LiveStep) stillWanted(pastReturn bool) error {
 	if why := s.staleRound(); why != "" && !pastReturn {
 		return cancelled("%s", why)
@@ -148,6 +149,9 @@ func (s *LiveStep) stillWanted(pastReturn bool) error {
 	}
 	if mark := plan.Protection(s.target.Pod, s.now); mark != "" {
 		return cancelled("%s has been marked %s", s.Target.Name, mark)
+	}
+	if pod := s.replacement(); s.replacementIsBound() && !s.fleeing() && (pod.Node == nil || !fit.Usable(pod.Node)) {
+		return cancelled("node %s, which has the replacement, is being drained, or is lost", pod.Spec.NodeName)
 	}
 	return nil
 }

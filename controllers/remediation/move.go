@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -173,10 +172,8 @@ func (r move) findReplacement(ctx context.Context, s *LiveStep) (Wait, error) {
 		return Wait{Requeue: true}, r.Pods().Claim(ctx, *s.Replacement, s.Target.UID, r.id, r.MoveLease())
 	}
 	if set := s.replicaSet(); set != nil && r.now.Sub(s.Since.Time) > placingTime/3 {
-		for _, condition := range set.Status.Conditions {
-			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return Wait{}, failed("the replacement could not be created: %s", condition.Message)
-			}
+		if refusal := snapshot.CreationFailure(set); refusal != "" {
+			return Wait{}, failed("the replacement could not be created: %s", refusal)
 		}
 	}
 	return Wait{What: fmt.Sprintf("a replacement for %s to be created", s.Target.Name)}, nil

@@ -2,8 +2,8 @@ package remediation
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,17 +21,26 @@ func (r *run) readObjects(ctx context.Context, s *LiveStep) error {
 	if err := r.readWorkload(ctx, *s.Workload, &objects); err != nil {
 		return fmt.Errorf("reading %s: %w", s.Workload, err)
 	}
-	node, err := read[corev1.Node](ctx, r.Live, v1alpha1.Reference{Name: s.Node})
-	if node != nil {
-		objects.Nodes = []*corev1.Node{node}
+	names := []string{s.Node}
+	for _, pod := range objects.Pods {
+		if s.Replacement != nil && pod.UID == s.Replacement.UID && pod.Spec.NodeName != "" {
+			names = slices.Compact(append(names, pod.Spec.NodeName))
+		}
 	}
-	namespace, namespaceErr := read[corev1.Namespace](ctx, r.View, v1alpha1.Reference{Name: s.Workload.Namespace})
+	for _, name := range names {
+		if node, err := read[corev1.Node](ctx, r.Live, v1alpha1.Reference{Name: name}); err != nil {
+			return err
+		} else if node != nil {
+			objects.Nodes = append(objects.Nodes, node)
+		}
+	}
+	namespace, err := read[corev1.Namespace](ctx, r.View, v1alpha1.Reference{Name: s.Workload.Namespace})
 	if namespace != nil {
 		objects.Namespaces = []*corev1.Namespace{namespace}
 	}
 	linked := snapshot.New(objects, snapshot.Capacity{})
 	s.workload, s.target, s.node, s.namespace = linked.Workload(*s.Workload), linked.Pod(s.Target), linked.Node(s.Node), linked.Namespace(s.Workload.Namespace)
-	return errors.Join(err, namespaceErr)
+	return err
 }
 
 // readOwner sets a Deployment or a StatefulSet, and gives its selector, or nil if it is gone.

@@ -152,7 +152,7 @@ func TestFromClusterListsOnlyTheAutoscalersEvents(t *testing.T) {
 		return nil
 	}
 	server.mustRead(ClusterOptions{})
-	wantEqual(t, "the lists of events", selectors, []string{"source=karpenter", "source=cluster-autoscaler"})
+	wantEqual(t, "the lists of events", slices.Sorted(slices.Values(selectors)), []string{"source=cluster-autoscaler", "source=eks-auto-mode/compute", "source=karpenter"})
 }
 
 func TestFromClusterRecordsGaps(t *testing.T) {

@@ -116,3 +116,14 @@ func TestNoPrefixReadsAsComplete(t *testing.T) {
 		})
 	}
 }
+
+func TestASnapshotKeepsOfANodeClassOnlyWhatSizesANode(t *testing.T) {
+	inv := mustRead(t, testdata(t, "cluster.yaml")+testdata(t, "node-classes.yaml"))
+	text := saved(t, inv, JSON)
+	wantSameInventory(t, mustRead(t, text), inv)
+	for part, want := range map[string]bool{"SECRET": false, `"maxPods":20`: true, `"maxPods":30`: true, "50Gi": true, "160Gi": true, `"zone":"zone-a"`: true} {
+		if strings.Contains(strings.ReplaceAll(text, " ", ""), part) != want {
+			t.Errorf("the snapshot holds %s: %t", part, !want)
+		}
+	}
+}

@@ -6,6 +6,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -65,7 +67,7 @@ status:
 }
 
 func TestTrimTwiceChangesNothing(t *testing.T) {
-	inv := everyKind(t)
+	inv := mustRead(t, testdata(t, "cluster.yaml")+testdata(t, "node-classes.yaml"))
 	for _, k := range kinds {
 		objects := k.get(inv)
 		if len(objects) == 0 {
@@ -152,5 +154,16 @@ spec:
 		if digest(strings.Replace(written, old, replacement, 1)) == live {
 			t.Errorf("%q leaves the digest as it was", replacement)
 		}
+	}
+}
+
+func TestTrimKeepsTheSignsOfAPoolsToolAndOfKarpentersPolicy(t *testing.T) {
+	pool := parse[karpv1.NodePool](t, `metadata: {managedFields: [{manager: karpenter}, {manager: Terraform, operation: Apply}]}`)
+	Trim(pool)
+	wantEqual(t, "the managers", pool.ManagedFields, []metav1.ManagedFieldsEntry{{Manager: "Terraform"}})
+	for policy, want := range map[string]string{"Ignore": "true", "Respect": ""} {
+		d := parse[appsv1.Deployment](t, `spec: {template: {spec: {containers: [{name: controller, env: [{name: PREFERENCE_POLICY, value: `+policy+`}]}]}}}`)
+		Trim(d)
+		wantEqual(t, "the mark of "+policy, d.Annotations[snapshot.AnnotationIgnoresPreferences], want)
 	}
 }

@@ -133,3 +133,21 @@ func TestAKS(t *testing.T) {
 		}, "", ""},
 	})
 }
+
+// A patch that lowers a request cuts it to this size.
+func TestOnlyACertainSizeIsCalledTheLargest(t *testing.T) {
+	declined := func(c *cluster) { c.karpenterDeclines("no instance type has enough resources, requirements=") }
+	for name, test := range map[string]struct {
+		build func(*cluster)
+		want  bool
+	}{
+		"a listed type":                    {managed(ec2Class, memory("900Gi"), only(types("m6i.large"))), true},
+		"an estimate":                      {managed(aksClass, memory("900Gi"), only(in("karpenter.azure.com/sku-name", "Standard_D4s_v5")), declined), false},
+		"a larger type that is not to be had": {managed(ec2Class, fixture.CPU("3"), only(types("m6i.large", "m6i.xlarge")), declined), false},
+	} {
+		problems := problemsOf(test.build)
+		if len(problems) != 1 || problems[0].Reason != v1alpha1.ReasonPodTooLarge || problems[0].Largest.IsZero() == test.want {
+			t.Errorf("%s: got %+v", name, problems)
+		}
+	}
+}

@@ -54,19 +54,10 @@ func run(t *testing.T, scenarios []scenario) {
 	t.Helper()
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
-			c := &cluster{Cluster: fixture.New()}
-			s.build(c)
-			c.Capacity = karpenter.Describe(&c.Raw, karpenter.Input{Pools: c.pools, Claims: c.claims, Classes: c.classes, Cloud: c.cloud}).Merge(clusterautoscaler.Describe(&c.Raw, c.status))
-			d := diagnose.New(c.Snapshot(), policy.New(config.Default()))
 			var got, lines []string
-			for _, w := range d.Snapshot.Workloads {
-				if w.Name != "web" {
-					continue
-				}
-				for _, p := range d.Problems(w) {
-					got = append(got, fmt.Sprintf("%s/%s", p.Reason, p.Severity))
-					lines = append(append(lines, p.Message), p.Evidence...)
-				}
+			for _, p := range problemsOf(s.build) {
+				got = append(got, fmt.Sprintf("%s/%s", p.Reason, p.Severity))
+				lines = append(append(lines, p.Message), p.Evidence...)
 			}
 			slices.Sort(got)
 			if text := strings.Join(lines, "\n") + "\n"; strings.Join(got, " ") != s.want || !strings.Contains(text, s.says) {
@@ -74,6 +65,20 @@ func run(t *testing.T, scenarios []scenario) {
 			}
 		})
 	}
+}
+
+// problemsOf gives those of the workloads named web.
+func problemsOf(build func(*cluster)) (problems []*diagnose.Problem) {
+	c := &cluster{Cluster: fixture.New()}
+	build(c)
+	c.Capacity = karpenter.Describe(&c.Raw, karpenter.Input{Pools: c.pools, Claims: c.claims, Classes: c.classes, Cloud: c.cloud}).Merge(clusterautoscaler.Describe(&c.Raw, c.status))
+	d := diagnose.New(c.Snapshot(), policy.New(config.Default()))
+	for _, w := range d.Snapshot.Workloads {
+		if w.Name == "web" {
+			problems = append(problems, d.Problems(w)...)
+		}
+	}
+	return problems
 }
 
 // zones adds a node in each zone, named after its letter.

@@ -65,12 +65,14 @@ func Release(object metav1.Object) {
 
 // Blocks reports whether a hold or a pin keeps Karpenter from evicting a pod.
 func Blocks(pod *corev1.Pod) bool {
-	return pod.Annotations[DoNotDisrupt] != "" && OwnersAnnotation(pod, DoNotDisrupt) == ""
+	return pod.Annotations[DoNotDisrupt] != "" && pod.Annotations[DoNotDisrupt] != OwnersAnnotation(pod, DoNotDisrupt)
 }
 
-// LetGo ends that.
+// LetGo ends that, and leaves what the owner wrote.
 func LetGo(pod *corev1.Pod) {
-	if Blocks(pod) {
+	if owners := OwnersAnnotation(pod, DoNotDisrupt); owners != "" {
+		pod.Annotations[DoNotDisrupt] = owners
+	} else {
 		delete(pod.Annotations, DoNotDisrupt)
 	}
 }

@@ -180,3 +180,18 @@ func TestMarksFromBeforeLeasesAreRenewedAndReleased(t *testing.T) {
 		}
 	}
 }
+
+func TestLettingGoLeavesOnlyTheOwnersMark(t *testing.T) {
+	for _, own := range []string{"", "false", "30m", "true"} {
+		pod := startedAtEleven(own)
+		if marks.HoldPod(pod, repair, leaseAt(0)); marks.Blocks(pod) != (own != "true") {
+			t.Errorf("with the owner's %q, the hold blocks: %t", own, marks.Blocks(pod))
+		}
+		if marks.LetGo(pod); pod.Annotations[marks.DoNotDisrupt] != own || marks.Blocks(pod) {
+			t.Errorf("with the owner's %q, it leaves %v", own, pod.Annotations)
+		}
+		if marks.Release(pod); pod.Annotations[marks.DoNotDisrupt] != own {
+			t.Errorf("with the owner's %q, the release leaves %v", own, pod.Annotations)
+		}
+	}
+}

@@ -23,6 +23,8 @@ func TestToolNamesWhatWouldRevertAnEdit(t *testing.T) {
 		"EKS":                      {metav1.ObjectMeta{Labels: set{managedBy: "EKS"}}, "the cloud"},
 		"an unknown tool":          {metav1.ObjectMeta{Labels: set{managedBy: "pulumi"}}, "pulumi"},
 		"a controller":             {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Controller: new(true)}}}, "its owner"},
+		"Terraform":                {metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "karpenter"}, {Manager: "terraform-provider-kubectl_v1"}}}, "Terraform"},
+		"Pulumi":                   {metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "pulumi-kubernetes-1a2b"}}}, "Pulumi"},
 		"a mere owner":             {metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Name: "x"}}}, ""},
 	} {
 		if got := ownership.Tool(&test.object); got != test.want {

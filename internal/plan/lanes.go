@@ -2,11 +2,13 @@ package plan
 
 import (
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -25,11 +27,11 @@ type traffic struct {
 	standing map[string]int
 }
 
-func newTraffic(s *rules.Compliance, replicas []*snapshot.Pod) *traffic {
+func newTraffic(state *fit.State, s *rules.Compliance, replicas []*snapshot.Pod) *traffic {
 	t := &traffic{Compliance: s, lanes: map[*snapshot.Pod]steer.Lane{}, distinct: map[string]steer.Lane{}, standing: map[string]int{}}
 	t.pods = lists.Filter(replicas, func(pod *snapshot.Pod) bool { return pod.Node != nil })
 	for _, pod := range t.pods {
-		if lane := steer.LaneOf(pod.Pod).Under(s.Key); len(lane) > 0 && !drops(pod, steer.LaneOf(pod.Pod)) {
+		if lane := steer.LaneOf(pod.Pod).Under(s.Key); len(lane) > 0 && keepsLane(state, pod) {
 			t.lanes[pod], t.distinct[lane.String()] = lane, lane
 		}
 	}
@@ -37,6 +39,19 @@ func newTraffic(s *rules.Compliance, replicas []*snapshot.Pod) *traffic {
 		t.standing[name] = lists.Count(t.pods, func(pod *snapshot.Pod) bool { return lane.Admits(pod.Node.Labels) })
 	}
 	return t
+}
+
+// keepsLane reports whether Karpenter would look for a pod's next node in its lane. It drops the whole of one in which it finds none.
+func keepsLane(state *fit.State, pod *snapshot.Pod) bool {
+	lane := steer.LaneOf(pod.Pod)
+	if drops(pod, lane) {
+		return false
+	}
+	if lane.Admits(pod.Node.Labels) {
+		return true
+	}
+	held := pod.Successor().Variant(func(next *corev1.Pod) { steer.Narrow(&next.Spec, corev1.NodeSelectorTerm{MatchExpressions: lane}) })
+	return slices.ContainsFunc(state.Check(held).Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing == "" })
 }
 
 // drops reports whether the autoscaler of a pod's node pays no heed to a preference.
@@ -113,12 +128,12 @@ func (t *traffic) overlaps(lane steer.Lane) bool {
 }
 
 // outsideFullLanes keeps the nodes on which a pod's successor would need no pin, and cause none, if there are any.
-func outsideFullLanes(nodes []*snapshot.Node, pod *snapshot.Pod, measured []*rules.Compliance) []*snapshot.Node {
+func outsideFullLanes(state *fit.State, nodes []*snapshot.Node, pod *snapshot.Pod, measured []*rules.Compliance) []*snapshot.Node {
 	for _, s := range measured {
 		if s.Source != rules.SpreadAnnotation {
 			continue
 		}
-		t := newTraffic(s, lists.Without(pod.Workload.Replicas(), func(other *snapshot.Pod) bool { return other == pod }))
+		t := newTraffic(state, s, lists.Without(pod.Workload.Replicas(), func(other *snapshot.Pod) bool { return other == pod }))
 		maps.DeleteFunc(t.distinct, func(name string, _ steer.Lane) bool { return t.standing[name] < s.Cap() })
 		if outside := lists.Without(nodes, t.inAny); len(outside) > 0 {
 			nodes = outside

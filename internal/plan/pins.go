@@ -30,7 +30,7 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	pins := map[*snapshot.Pod]string{}
 	for _, s := range rules.Measure(c.Now, w, asked) {
 		held := carriers(s, w, int(c.Policy.Limits.MaxDomains))
-		anchors, free := nodeAnchors(s, w, held), newTraffic(s, w.Replicas()).free()
+		anchors, free := nodeAnchors(s, w, held), newTraffic(c.Now, s, w.Replicas()).free()
 		for _, pod := range held {
 			node := pod.Node
 			switch autoscaler := autoscalerOf(c.Snapshot, node); {

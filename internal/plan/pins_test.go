@@ -24,6 +24,16 @@ type soldOut struct{}
 func (soldOut) Offers(snapshot.NodeRequest) []snapshot.Offer { return nil }
 func (soldOut) Domains(string) ([]string, bool)              { return nil, false }
 
+// sells is a pool that launches one type.
+type sells struct {
+	soldOut
+	name string
+}
+
+func (s sells) Offers(snapshot.NodeRequest) []snapshot.Offer {
+	return []snapshot.Offer{{Labels: map[string]string{corev1.LabelInstanceTypeStable: s.name}, Allocatable: snapshot.Resources{CPU: 4000, Memory: 1 << 34, Pods: 10}}}
+}
+
 func TestPins(t *testing.T) {
 	for name, test := range map[string]struct {
 		autoscaler       snapshot.Autoscaler
@@ -69,13 +79,16 @@ func TestOnlyAPodThatKarpenterCouldMoveToItsSiblingIsPinned(t *testing.T) {
 		// The pods stand on the types a and b.
 		first, second string
 		dropped       bool
+		// sold is the one type that can be launched.
+		sold string
 		want          string
 	}{
 		"each in a wide lane of its own":    {first: "a c e", second: "b d f", want: "[]"},
 		"one lane for both":                 {first: "a b", second: "a b", want: "[web-0 web-1]"},
 		"lanes that share a type":           {first: "a c", second: "b c", want: "[web-0 web-1]"},
 		"one stands in the other's lane":    {first: "a b", second: "c d", want: "[web-0 web-1]"},
-		"one stands in nobody's lane":       {first: "a c", second: "d", want: "[]"},
+		"one stands in nobody's lane":       {first: "a c", second: "d", sold: "d", want: "[]"},
+		"and none of its own can come":      {first: "a c", second: "d", sold: "c", want: "[web-1]"},
 		"a lane that has the other's type":  {first: "a b", want: "[web-0 web-1]"},
 		"a lane beside a pod that has none": {first: "a c", want: "[web-1]"},
 		"Karpenter drops the preferences":   {first: "a c e", second: "b d f", dropped: true, want: "[web-0 web-1]"},
@@ -84,7 +97,7 @@ func TestOnlyAPodThatKarpenterCouldMoveToItsSiblingIsPinned(t *testing.T) {
 		c.Node(f.Node{Name: "a", Type: "a"})
 		c.Node(f.Node{Name: "b", Type: "b"})
 		c.Capacity.Pools = []*snapshot.Pool{{
-			Autoscaler: snapshot.Karpenter, Catalogue: soldOut{}, Nodes: []string{"a", "b"},
+			Autoscaler: snapshot.Karpenter, Catalogue: sells{name: test.sold}, Nodes: []string{"a", "b"},
 			Drops: func([]corev1.NodeSelectorRequirement) bool { return test.dropped },
 		}}
 		web := c.Deployment("web").On("a", "b")

@@ -71,7 +71,7 @@ func (p *Planner) relocate(state, during *fit.State, pod *snapshot.Pod, measured
 	if a.launch && spot(e.from) && slices.ContainsFunc(best, spot) {
 		best = lists.Filter(best, spot)
 	}
-	best = outsideFullLanes(best, pod, measured)
+	best = outsideFullLanes(state, best, pod, measured)
 	if why := p.steer(r, e, during, best, a.launch); why != "" {
 		return nil, why
 	}

@@ -127,6 +127,16 @@ func RevisionNumber(set *appsv1.ReplicaSet) int {
 	return number
 }
 
+// CreationFailure gives the API server's refusal of a ReplicaSet's pods, or is empty.
+func CreationFailure(set *appsv1.ReplicaSet) string {
+	for _, condition := range set.Status.Conditions {
+		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return cmp.Or(condition.Message, condition.Reason)
+		}
+	}
+	return ""
+}
+
 // Outdated reports whether a Deployment's pod is of an older revision than the newest.
 func (w *Workload) Outdated(pod *Pod) bool {
 	newest := w.Newest()

@@ -81,19 +81,25 @@ func (v *Informers) Start(ctx context.Context) error {
 		return ignoreShutdown(ctx, err)
 	}
 	slots := collect.AllSlots()
-	v.optional = append(slices.Collect(slices.Chunk(slots.NodeClasses, 1)), slots.Karpenter)
+	v.optional = [][]collect.Slot{slots.Karpenter}
 	if err := v.discover(ctx); err != nil {
 		return ignoreShutdown(ctx, err)
 	}
+	// What rests on a node class that cannot be read is an estimate, which is no reason not to start.
+	v.optional = append(slices.Collect(slices.Chunk(slots.NodeClasses, 1)), v.optional...)
+	retry := func() {
+		if err := ignoreShutdown(ctx, v.discover(ctx)); err != nil {
+			log.FromContext(ctx).Error(err, "looking for Karpenter and its node classes")
+		}
+	}
+	retry()
 	close(v.synced)
 	for ticker := time.NewTicker(discoveryInterval); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
-			if err := v.discover(ctx); err != nil {
-				log.FromContext(ctx).Error(err, "looking for Karpenter")
-			}
+			retry()
 		}
 	}
 }

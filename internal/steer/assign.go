@@ -70,7 +70,10 @@ func (r LaneRequest) Assign(places Places, siblings []Sibling, requestID string)
 	for i, a := range c.axes {
 		// Kept from the other lanes' nodes, a pod must have one of its own.
 		if lane := a.laneAt(c.best); len(lane) > 0 && r.Surplus && (c.best.room > 0 || c.best.launchable) {
-			r.guard(i+1, a.topologyKey(c.best, lane), guardValue(lane))
+			// Karpenter would demand the term's label of a node for the pod's whole life.
+			if key := a.topologyKey(c.best, lane); key != "" && !places.lacking.Has(key) {
+				r.guard(i+1, key, guardValue(lane))
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,6 +21,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -252,6 +254,42 @@ func TestASpreadByNodeKeepsTheSchedulersLeanTowardsOtherZones(t *testing.T) {
 		}
 		if a.admit(spread, "node", 2); len(a.pods[0].Spec.TopologySpreadConstraints) != want {
 			t.Errorf("with zones %t: got %v", zoned, a.pods[0].Spec.TopologySpreadConstraints)
+		}
+	}
+}
+
+// Karpenter would launch no node for such a pod, and could not replace the one that it runs on.
+func TestNoGuardNamesALabelThatKarpentersNodesLack(t *testing.T) {
+	for key, want := range map[string]bool{"example.com/rack": false, "zone": true} {
+		a := &admission{T: t, cluster: fixture.New(), pools: []*karpv1.NodePool{openPool()}, surplus: true}
+		for _, name := range []string{"a", "b"} {
+			a.cluster.Node(fixture.Node{Name: name, Zone: "zone-" + name, Labels: map[string]string{"example.com/rack": name}})
+		}
+		if lanes := a.admit(spread, key, 2); len(lanes[0]) == 0 || marks.IsGuarded(a.pods[0]) != want {
+			t.Errorf("by %s the lane is %s, and the terms are %v", key, lanes[0], a.pods[0].Spec.Affinity)
+		}
+	}
+}
+
+func TestWhichPodOfARolloutIsSurplus(t *testing.T) {
+	for name, test := range map[string]struct {
+		happen func(*fixture.Deployment)
+		want   bool
+	}{
+		"a new one beside all replicas": {func(*fixture.Deployment) {}, true},
+		"a replica is going":            {func(web *fixture.Deployment) { fixture.Terminate(web.Pods[0]) }, false},
+		"old pods stop first":           {func(web *fixture.Deployment) { web.Strategy("1", "1") }, false},
+		"one of an older revision":      {func(web *fixture.Deployment) { web.Rollout(fixture.CPU("1")) }, false},
+		"its pods are refused": {func(web *fixture.Deployment) {
+			web.ReplicaSets[1].Status.Conditions = []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue, Message: "forbidden"}}
+		}, false},
+	} {
+		c := fixture.New()
+		c.Nodes("a")
+		web := c.Deployment("web").On("a", "a").Rollout().On(fixture.Pending)
+		test.happen(web)
+		if got := steer.IsSurplus(c.Snapshot().Pod(snapshot.PodRef(web.Pods[2])), web.ReplicaSets, web.Pods[:2]); got != test.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,24 +14,28 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// IsSurplus reports whether a new pod of a Deployment can wait without costing a Ready one: its rollout
-// stops no old pod until a new one is available, and all the replicas are Ready. Seen is the workload with its pods.
-func IsSurplus(pod *snapshot.Pod, seen *snapshot.Workload) bool {
+// IsSurplus reports whether a new pod of a ReplicaSet can wait without costing a Ready one: it is of the newest revision, the
+// rollout stops no old pod until a new one is available, and all the replicas are Ready. Sets and pods are the Deployment's.
+func IsSurplus(pod *snapshot.Pod, sets []*appsv1.ReplicaSet, pods []*corev1.Pod) bool {
 	w := pod.Workload
-	if w.Deployment == nil || seen == nil {
+	if w.Deployment == nil {
 		return false
 	}
+	// A set so new that it is not known yet is the newest. One that fails to create pods may be refused them for their guard.
+	if own := lists.Find(sets, func(set *appsv1.ReplicaSet) bool { return metav1.IsControlledBy(pod, set) }); own != nil {
+		if own != (&snapshot.Workload{ReplicaSets: sets}).Newest() || snapshot.CreationFailure(own) != "" {
+			return false
+		}
+	}
 	_, unavailable := w.Surge()
-	return unavailable == 0 && seen.ReadyCount() >= w.Desired() &&
-		slices.ContainsFunc(seen.Replicas(), func(other *snapshot.Pod) bool { return other.Hash() != pod.Hash() && snapshot.IsReady(other.Pod) })
+	ready := lists.Filter(pods, snapshot.IsReady)
+	return unavailable == 0 && len(ready) >= w.Desired() &&
+		slices.ContainsFunc(ready, func(other *corev1.Pod) bool { return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != pod.Hash() })
 }
 
 // guard keeps a surplus pod out of the domains of its siblings in other lanes. The scheduler binds a pod to any room
 // that it finds, whatever the pod prefers, and Karpenter then never sees it. The term goes by labels, and ends when they are taken off.
 func (r LaneRequest) guard(axis int, topologyKey, lane string) {
-	if topologyKey == "" {
-		return
-	}
 	label, others := marks.GuardLabel(axis), r.revision()
 	others.MatchExpressions = append(others.MatchExpressions,
 		metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpExists},

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -34,18 +35,17 @@ type Places struct {
 	// roomyNodes counts the nodes that take one more, and zoned is set where all that the pod could use have a zone.
 	roomyNodes int
 	zoned      bool
+	// lacking has the labels that a node which Karpenter could launch for the pod would not have.
+	lacking sets.Set[string]
 }
 
 // Survey finds the places for a pod. It only reads the state.
 func (r LaneRequest) Survey(state *fit.State) Places {
 	const reach = fit.Cordon | fit.Taint | fit.NodeAffinity | fit.Volume
 	s := &surveyor{LaneRequest: r, byID: map[string]*place{}, owners: r.ownersPreference()}
-	for _, key := range r.keys() {
-		for _, label := range key.Labels() {
-			s.columns = append(s.columns, state.Column(topology.Key(label)))
-		}
-	}
-	places, check, zones := Places{zoned: true}, state.Check(r.Pod), state.Column(topology.Zone)
+	labels := slices.Concat(lists.Map(r.keys(), topology.Key.Labels)...)
+	s.columns = lists.Map(labels, func(label string) *fit.Column { return state.Column(topology.Key(label)) })
+	places, check, zones := Places{zoned: true, lacking: sets.New[string]()}, state.Check(r.Pod), state.Column(topology.Zone)
 	for _, node := range check.Passing(state.Snapshot.Nodes, reach) {
 		if !fit.Usable(node) {
 			continue
@@ -66,6 +66,11 @@ func (r LaneRequest) Survey(state *fit.State) Places {
 		offers = append(offers, state.Check(r.Pod.Variant(func(pod *corev1.Pod) { Narrow(&pod.Spec, preference) })).Offers(r.keys()...)...)
 	}
 	for _, node := range check.Passing(offers, reach|fit.Room) {
+		for _, label := range labels {
+			if _, has := node.Labels[label]; !has && node.Pool.Autoscaler == snapshot.Karpenter {
+				places.lacking.Insert(label)
+			}
+		}
 		if state.MayLaunch(node) && node.Pool.Failing == "" {
 			p := s.placeOf(node)
 			if p.launchable = true; p.offer == nil || scheduling.Cheaper(node.Offer, p.offer) < 0 {

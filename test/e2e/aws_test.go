@@ -88,11 +88,12 @@ func TestConformanceOfDiversityOnAWS(t *testing.T) {
 	apps := []struct {
 		name, capacity, spread string
 		key                    topology.Key
+		replicas               int
 		want                   []int
 	}{
-		{"types", "on-demand", "instance-type", topology.InstanceType, []int{2, 2}},
-		{"families", "on-demand", "instance-family=3", topology.InstanceFamily, []int{1, 1, 1}},
-		{"pools", "spot", "spot-pool=3", topology.SpotPool, []int{1, 1, 1}},
+		{"types", "on-demand", "instance-type", topology.InstanceType, 4, []int{2, 2}},
+		{"families", "on-demand", "instance-family=3", topology.InstanceFamily, 3, []int{1, 1, 1}},
+		{"pools", "spot", "spot-pool=3", topology.SpotPool, 3, []int{1, 1, 1}},
 	}
 	w.must(w.AddNodePool(w.ctx, openPool("plain", class, "on-demand")))
 	w.create(deployment("plain", 1, team("plain")))
@@ -107,14 +108,11 @@ func TestConformanceOfDiversityOnAWS(t *testing.T) {
 	cheapest := w.labelsOf(w.podsOf("plain")[0].Spec.NodeName)[instanceType]
 	w.startController(modeAnnotated)
 
-	sum := func(counts []int) int {
-		return len(slices.Concat(lists.Map(counts, func(n int) []int { return make([]int, n) })...))
+	for _, app := range apps {
+		w.create(spread(deployment(app.name, int32(app.replicas), team(app.name)), app.spread))
 	}
 	for _, app := range apps {
-		w.create(spread(deployment(app.name, int32(sum(app.want)), team(app.name)), app.spread))
-	}
-	for _, app := range apps {
-		trackers[app.name] = w.ready(app.name, sum(app.want))
+		trackers[app.name] = w.ready(app.name, app.replicas)
 	}
 	for _, app := range apps {
 		w.standsBy(app.name, app.key, app.want...)
@@ -133,6 +131,7 @@ func TestConformanceOfDiversityOnAWS(t *testing.T) {
 		w.expect("steered pods of "+name+" that are pinned", w.pinned(name), 0)
 		w.costs(name, cheapest)
 	}
+	w.noneDrifted()
 	w.leftNothing()
 }
 

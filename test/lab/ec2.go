@@ -72,6 +72,7 @@ func (e *EC2) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case action == "CreateFleet":
 		if narrowed, refusal := e.cheapest(form); refusal == nil {
 			pass(narrowed.Encode())
+			err = errors.Join(err, e.addSecurityGroup(r.Context(), answer))
 		} else {
 			answer = refusal
 		}
@@ -146,6 +147,16 @@ func (e *EC2) createCluster(ctx context.Context) error {
 	_, profileErr := e.ask(ctx, "iam", "/", "Version=2010-05-08&Action=CreateInstanceProfile&InstanceProfileName="+awsName)
 	_, clusterErr := e.ask(ctx, "eks", "/clusters", `{"name": "`+awsName+`", "roleArn": "arn:aws:iam::123456789012:role/lab", "resourcesVpcConfig": {}}`)
 	return errors.Join(profileErr, clusterErr)
+}
+
+var instanceID = regexp.MustCompile(`\bi-[0-9a-f]{17}\b`)
+
+// addSecurityGroup gives a fleet's instance the group that moto leaves out, for want of which Karpenter would call it drifted.
+func (e *EC2) addSecurityGroup(ctx context.Context, fleet []byte) (err error) {
+	if id := instanceID.Find(fleet); id != nil {
+		_, err = e.ask(ctx, "ec2", "/", fmt.Sprintf("Version=2016-11-15&Action=ModifyInstanceAttribute&InstanceId=%s&GroupId.1=%s", id, e.securityGroup))
+	}
+	return err
 }
 
 var overrideKey = regexp.MustCompile(`^(LaunchTemplateConfigs\.\d+\.)(Overrides\.\d+\.)InstanceType$`)
