@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -111,10 +112,15 @@ func (w *World) together(key string, node *corev1.Node, otherNode string) bool {
 	return other != nil && other.Labels[key] == node.Labels[key]
 }
 
-// selects knows only matchLabels.
 func selects(term corev1.PodAffinityTerm, pod, other *corev1.Pod) bool {
+	// Converting the whole selector would validate it each time, which is slow.
 	return (len(term.Namespaces) == 0 && pod.Namespace == other.Namespace || slices.Contains(term.Namespaces, other.Namespace)) &&
-		labels.SelectorFromValidatedSet(term.LabelSelector.MatchLabels).Matches(labels.Set(other.Labels))
+		labels.SelectorFromValidatedSet(term.LabelSelector.MatchLabels).Matches(labels.Set(other.Labels)) &&
+		!slices.ContainsFunc(term.LabelSelector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+			value, has := other.Labels[r.Key]
+			found := has && (len(r.Values) == 0 || slices.Contains(r.Values, value))
+			return found != (r.Operator == metav1.LabelSelectorOpIn || r.Operator == metav1.LabelSelectorOpExists)
+		})
 }
 
 func (w *World) score(pod *corev1.Pod, node *corev1.Node) (score int64) {
