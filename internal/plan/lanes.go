@@ -22,21 +22,17 @@ type traffic struct {
 	*rules.Compliance
 	pods  []*snapshot.Pod
 	lanes map[*snapshot.Pod]steer.Lane
-	// distinct has each lane once, and standing counts the replicas that stand in it, whichever theirs is.
+	// distinct has each lane once.
 	distinct map[string]steer.Lane
-	standing map[string]int
 }
 
 func newTraffic(state *fit.State, s *rules.Compliance, replicas []*snapshot.Pod) *traffic {
-	t := &traffic{Compliance: s, lanes: map[*snapshot.Pod]steer.Lane{}, distinct: map[string]steer.Lane{}, standing: map[string]int{}}
+	t := &traffic{Compliance: s, lanes: map[*snapshot.Pod]steer.Lane{}, distinct: map[string]steer.Lane{}}
 	t.pods = lists.Filter(replicas, func(pod *snapshot.Pod) bool { return pod.Node != nil })
 	for _, pod := range t.pods {
 		if lane := steer.LaneOf(pod.Pod).Under(s.Key); len(lane) > 0 && keepsLane(state, pod) {
 			t.lanes[pod], t.distinct[lane.String()] = lane, lane
 		}
-	}
-	for name, lane := range t.distinct {
-		t.standing[name] = lists.Count(t.pods, func(pod *snapshot.Pod) bool { return lane.Admits(pod.Node.Labels) })
 	}
 	return t
 }
@@ -66,14 +62,12 @@ func inLane(pod *snapshot.Pod, key topology.Key) bool {
 	return len(lane) > 0 && lane.Admits(pod.Node.Labels)
 }
 
-// free lists the pods that need no pin.
+// free lists the pods that need no pin: those whose moves cannot cost a domain. Where the scheduler has put one into
+// another's lane, they may come to crowd a domain. One move mends that for good, so it is not worth the nodes that pins would hold.
 func (t *traffic) free() map[*snapshot.Pod]bool {
-	groups, astray := map[string]bool{}, map[string]int{}
+	groups := map[string]bool{}
 	for _, pod := range t.pods {
 		lane := t.lanes[pod]
-		if lane != nil && !lane.Admits(pod.Node.Labels) {
-			astray[lane.String()]++
-		}
 		// One that stands in another's lane adds no domain that is sure to stay.
 		if domain, _ := t.Key.Value(pod.Node.Labels); lane != nil && (lane.Admits(pod.Node.Labels) || !t.inAny(pod.Node)) {
 			groups[lane.String()] = true
@@ -83,14 +77,10 @@ func (t *traffic) free() map[*snapshot.Pod]bool {
 	}
 	free := map[*snapshot.Pod]bool{}
 	for pod, lane := range t.lanes {
-		load := t.standing[lane.String()]
-		if !lane.Admits(pod.Node.Labels) {
-			load += astray[lane.String()]
-		}
 		if t.Source == rules.MinOnDemand {
 			free[pod] = lane.Admits(pod.Node.Labels)
 		} else {
-			free[pod] = load <= t.Cap() && len(groups) >= t.Available && !t.overlaps(lane) || t.confines(lane, pod.Node)
+			free[pod] = len(groups) >= t.Available && !t.overlaps(lane) || t.confines(lane, pod.Node)
 		}
 	}
 	return free
@@ -134,7 +124,9 @@ func outsideFullLanes(state *fit.State, nodes []*snapshot.Node, pod *snapshot.Po
 			continue
 		}
 		t := newTraffic(state, s, lists.Without(pod.Workload.Replicas(), func(other *snapshot.Pod) bool { return other == pod }))
-		maps.DeleteFunc(t.distinct, func(name string, _ steer.Lane) bool { return t.standing[name] < s.Cap() })
+		maps.DeleteFunc(t.distinct, func(_ string, lane steer.Lane) bool {
+			return lists.Count(t.pods, func(pod *snapshot.Pod) bool { return lane.Admits(pod.Node.Labels) }) < s.Cap()
+		})
 		if outside := lists.Without(nodes, t.inAny); len(outside) > 0 {
 			nodes = outside
 		}

@@ -27,7 +27,7 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 	if len(c.Snapshot.Pools) == 0 || !asked.Diverse() && !repaired || w.Deployment == nil && w.StatefulSet == nil || c.Policy.DeniedBy(w, asked, false) != "" {
 		return nil
 	}
-	pins := map[*snapshot.Pod]string{}
+	pins, rolling := map[*snapshot.Pod]string{}, w.RollingOut()
 	for _, s := range rules.Measure(c.Now, w, asked) {
 		held := carriers(s, w, int(c.Policy.Limits.MaxDomains))
 		anchors, free := nodeAnchors(s, w, held), newTraffic(c.Now, s, w.Replicas()).free()
@@ -37,6 +37,8 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 			case !fit.Usable(node) || c.Snapshot.Retiring[node.Name]:
 			case autoscaler == snapshot.ClusterAutoscaler && (s.Annotated() || s.Soft && repaired):
 				pins[pod] = marks.SafeToEvict
+			case rolling && pod.Annotations[marks.Lane] != "" && !pinned(pod):
+				// Each revision has lanes of its own.
 			case autoscaler == snapshot.Karpenter && s.Annotated() && (!free[pod] && (s.Key != topology.Node || !keepsItself(pod, s)) || anchors[pod]):
 				pins[pod] = marks.DoNotDisrupt
 			}

@@ -114,3 +114,30 @@ func TestOnlyAPodThatKarpenterCouldMoveToItsSiblingIsPinned(t *testing.T) {
 		}
 	}
 }
+
+func TestNoSteeredPodIsPinnedForWhatCostsNoDomain(t *testing.T) {
+	for name, build := range map[string]func(*f.Cluster) (*f.Deployment, []string){
+		"one of four stands in the other lane": func(c *f.Cluster) (*f.Deployment, []string) {
+			return c.Deployment("web").On("a", "b", "c", "c"), []string{"a d", "b c", "b c", "a d"}
+		},
+		"and the next was given its lane instead": func(c *f.Cluster) (*f.Deployment, []string) {
+			return c.Deployment("web").On("a", "b", "c", "a"), []string{"a d", "b c", "a d", "a d"}
+		},
+		"two revisions have dealt the types differently": func(c *f.Cluster) (*f.Deployment, []string) {
+			return c.Deployment("web").On("a", "b").Rollout().On("c"), []string{"a c", "b d", "b c"}
+		},
+	} {
+		c := f.New()
+		for _, name := range []string{"a", "b", "c"} {
+			c.Node(f.Node{Name: name, Type: name})
+		}
+		c.Capacity.Pools = []*snapshot.Pool{{Autoscaler: snapshot.Karpenter, Catalogue: sells{name: "d"}, Nodes: []string{"a", "b", "c"}}}
+		web, lanes := build(c)
+		for i, lane := range lanes {
+			giveLane(web.Annotate(v1alpha1.AnnotationSpread, "instance-type").Pods[i], strings.Fields(lane)...)
+		}
+		if s := c.Snapshot(); len(plan.Pins(diagnosed(s), named(s, "web"))) > 0 {
+			t.Errorf("%s: pods are pinned", name)
+		}
+	}
+}

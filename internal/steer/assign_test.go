@@ -114,7 +114,7 @@ func TestLanes(t *testing.T) {
 		key               topology.Key
 		want              string
 	}{
-		"no more types than were asked for": {spread, "instance-type", 6, topology.InstanceType, "map[c5.large:3 m5.large:3]"},
+		"no more types than were asked for": {spread, "instance-type", 6, topology.InstanceType, "map[c5.large:3 r5.large:3]"},
 		"every zone that can be reached":    {spread, "zone", 4, topology.Zone, "map[zone-a:2 zone-b:2]"},
 		"spot pools, not on-demand":         {spread, "spot-pool", 2, topology.SpotPool, "map[c5.large in zone-a:1 m5.large in zone-b:1]"},
 		"both capacity types":               {spread, "capacity-type", 4, topology.CapacityType, "map[on-demand:2 spot:2]"},

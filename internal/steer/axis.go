@@ -166,17 +166,17 @@ func (a *axis) deal(first string, lanesLeft int) []string {
 	if !a.dealt() {
 		return []string{first}
 	}
-	taken, hasRoom := map[string]bool{first: true}, map[string]bool{}
+	taken, room := map[string]bool{first: true}, map[string]int{}
 	for _, p := range a.places {
 		taken[a.unitOf(p)] = taken[a.unitOf(p)] || a.trackOf(p) != nil
-		hasRoom[a.unitOf(p)] = hasRoom[a.unitOf(p)] || p.room > 0
+		room[a.unitOf(p)] += p.room
 	}
 	free := lists.Without(a.units(a.unit), func(unit string) bool { return taken[unit] })
-	units, roomy, bare := []string{first}, 0, 0
+	units, held, roomy, bare := []string{first}, room[first], 0, 0
 	for _, unit := range free {
-		if hasRoom[unit] {
-			if roomy++; lanesLeft == 1 || roomy%lanesLeft == 0 && len(units) < a.cap {
-				units = append(units, unit)
+		if room[unit] > 0 {
+			if roomy++; lanesLeft == 1 || roomy%lanesLeft == 0 && held < a.cap {
+				units, held = append(units, unit), held+room[unit]
 			}
 		} else if bare++; bare%lanesLeft == 0 {
 			units = append(units, unit)

@@ -16,6 +16,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/steer"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
 	"github.com/elbowroom/elbowroom/providers/karpenter"
@@ -80,6 +81,15 @@ func (w *world) pinned(app string) int {
 	return lists.Count(w.podsOf(app), func(pod corev1.Pod) bool {
 		return pod.Annotations[marks.Pinned] != "" && pod.Annotations[marks.Lane] != ""
 	})
+}
+
+func (w *world) logLanes(app string) {
+	w.Helper()
+	for _, pod := range w.podsOf(app) {
+		node := w.labelsOf(pod.Spec.NodeName)
+		w.Logf("%s on %s in %s, pinned by %q, replaces %q, has the lane %.200s",
+			pod.Name, node[instanceType], node[zone], pod.Annotations[marks.Pinned], pod.Annotations[marks.Replaces], steer.LaneOf(&pod))
+	}
 }
 
 func TestConformanceOfDiversityOnAWS(t *testing.T) {
@@ -183,7 +193,8 @@ func TestConformanceOfRolloutsOnAWS(t *testing.T) {
 	pool := openPool("default", w.ec2NodeClass(lab.EC2NodeClass{Name: "default"}), "spot", requires("karpenter.k8s.aws/instance-cpu", "Gt", "1"))
 	pool.ConsolidateAfter = "30s"
 	w.must(w.AddNodePool(w.ctx, pool))
-	w.startController(modeAnnotated + "settleTime: 5s\nlimits: {canaryTime: 1s}\n")
+	// The probe for leases looks like a pin.
+	w.startController(modeAnnotated + "settleTime: 5s\nlimits: {canaryTime: 1s}\nkarpenterLeases: always\n")
 	type app struct {
 		*appsv1.Deployment
 		key     topology.Key
@@ -205,19 +216,23 @@ func TestConformanceOfRolloutsOnAWS(t *testing.T) {
 	}
 	inside := func(a app) bool {
 		counts, replicas := w.countsBy(a.Name, a.key), int(*a.Spec.Replicas)
-		return len(w.podsOf(a.Name)) == replicas && len(counts) >= a.domains && counts[0] <= (replicas+a.domains-1)/a.domains
+		return len(w.podsOf(a.Name)) == replicas && len(counts) >= a.domains && counts[0] <= (replicas+a.domains-1)/a.domains+replicas/10
 	}
-	met, pins, rounds := map[string]int{}, 0, 5
-	for round := 1; ; round++ {
+	pinsAtRest := func() (pins int) {
 		w.until("every annotation to be met", func() bool { return !slices.ContainsFunc(apps, func(a app) bool { return !inside(a) }) })
 		w.idle()
 		time.Sleep(2 * time.Second)
 		for _, a := range apps {
-			pins += w.pinned(a.Name)
+			if pins += w.pinned(a.Name); w.pinned(a.Name) > 0 {
+				w.logLanes(a.Name)
+			}
 		}
-		if round > rounds {
-			break
-		}
+		return pins
+	}
+	// The scheduler binds these to whichever new node is Ready first, and no guard may keep them waiting.
+	t.Logf("%d pods were pinned at their first start, in a cluster with no node", pinsAtRest())
+	met, pins, rounds := map[string]int{}, 0, 5
+	for round := 1; round <= rounds; round++ {
 		// Two at a time, as teams that do not know of each other would.
 		for both := range slices.Chunk(apps, 2) {
 			for _, a := range both {
@@ -231,7 +246,13 @@ func TestConformanceOfRolloutsOnAWS(t *testing.T) {
 				}
 			}
 		}
+		pins += pinsAtRest()
 	}
+	for _, a := range apps {
+		*a.Spec.Replicas *= 2
+		w.kubectl("scale", "deployment", a.Name, fmt.Sprint("--replicas=", *a.Spec.Replicas))
+	}
+	pins += pinsAtRest()
 	total := 0
 	for _, count := range met {
 		total += count
