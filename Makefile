@@ -45,12 +45,13 @@ dist: ## Write a release to dist/; takes VERSION, PLATFORMS, BASE_URL and IMAGE
 	go run ./hack/dist -version "$(VERSION)" -platforms "$(PLATFORMS)" -base-url "$(BASE_URL)" -image "$(IMAGE)"
 
 # Packages under test/ start clusters, so they run one at a time. Go's test cache cannot see the programs that they run.
-test: lab ## Run the unit tests and those on a real control plane; RACE=1 needs a C compiler
+test: lab ## Run the unit tests and those on a real control plane; SLOW=1 adds the slowest, and RACE=1 needs a C compiler
 	$(UNIT_TEST) $$(go list ./... | grep -v '/elbowroom/test/')
 	go test -count 1 -p 1 -timeout 20m $$(go list ./test/... | grep -v '/test/e2e$$')
-	go test -count 1 -parallel 6 -timeout 60m ./test/e2e
+	ELBOWROOM_SLOW=$(filter-out 0,$(SLOW)) go test -count 1 -parallel 6 -timeout 60m ./test/e2e
 	@echo
-	@echo "SKIPPED: the tests with Argo CD, and the upgrade from the last release. 'make conformance' runs them."
+	@$(if $(filter-out 0,$(SLOW)),,echo "SKIPPED: the end-to-end tests that take minutes each. 'make test SLOW=1' runs them.")
+	@echo "SKIPPED: the tests with Argo CD, AWS's Karpenter and the last release. 'make conformance' runs them."
 
 test-unit: ## Run only the tests that need no cluster
 	$(UNIT_TEST) -short ./...
@@ -58,12 +59,12 @@ test-unit: ## Run only the tests that need no cluster
 	@echo "SKIPPED: all that needs a real control plane: test/e2e, test/differential, and the clusters"
 	@echo "SKIPPED: of test/lab and test/demo. Also the tests on large inputs. 'make test' runs them."
 
-conformance: lab ## Test with Argo CD and the last release, which it installs; needs Linux and micromamba
+conformance: lab ## Test with Argo CD, AWS's Karpenter and the last release, which it installs; needs Linux and micromamba
 	test/conformance/run "$(CACHE)/elbowroom/conformance"
 
 soak: lab ## Hold the controller to its promises: 100,000 simulated repairs, and 30 minutes of faults on the lab; takes SEED
 	ELBOWROOM_SIM_REPAIRS=100000 ELBOWROOM_SIM_MUTANTS=1 ELBOWROOM_SIM_SEED=$(SEED) go test -count 1 -v -timeout 90m ./test/sim
-	ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e
+	ELBOWROOM_SLOW=1 ELBOWROOM_SOAK_TIME=30m ELBOWROOM_HOLD_TIME=5m ELBOWROOM_SOAK_SEED=$(SEED) go test -count 1 -v -timeout 70m -run '^TestSoak$$' ./test/e2e
 
 # By default Go spends a minute on shrinking each new input, which leaves no time to try any.
 fuzz: ## Fuzz each parser and the webhook; takes FUZZTIME

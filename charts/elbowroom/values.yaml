@@ -24,7 +24,7 @@ config:
   capacity:
     # Names or globs of the types that may be added to a NodePool, or get a node group.
     instanceTypes: []
-    # For the spot price, in US dollars. Zero sets no cap.
+    # In US dollars. Zero sets no cap.
     maxHourlyPrice: 0
     maxAddedPools: 5
     maxNodesPerPool: 10

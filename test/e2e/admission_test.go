@@ -66,6 +66,7 @@ func (w *world) as(t *testing.T) *world {
 }
 
 func TestANumberOfDomainsIsHeldUpToTheCap(t *testing.T) {
+	slow(t)
 	tests := []struct {
 		app, spread, label string
 		replicas           int32

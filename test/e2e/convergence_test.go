@@ -30,6 +30,7 @@ func (w *world) startDescheduler(policy string, interval time.Duration) {
 }
 
 func TestTheFightWithADeschedulerEnds(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.addNodes("worker-1")
 	// Its own rules disagree: the scheduler weighs the taint and the affinity above the anti-affinity.
@@ -59,6 +60,7 @@ func TestTheFightWithADeschedulerEnds(t *testing.T) {
 }
 
 func TestLosingAZoneStartsNoMoves(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	for i := range 6 {
 		w.addNode(lab.Node{Name: fmt.Sprint("worker-", i), Zone: "zone-" + string("abc"[i/2]), CPU: "8"})
@@ -108,6 +110,7 @@ func TestLosingAZoneStartsNoMoves(t *testing.T) {
 }
 
 func TestWithNothingWrongOnlyTheLeaseIsWritten(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.addNodes("worker-1")
 	w.addNode(lab.Node{Name: "worker-2", Zone: "zone-b"})
@@ -129,6 +132,7 @@ func TestWithNothingWrongOnlyTheLeaseIsWritten(t *testing.T) {
 }
 
 func TestARemediationIsPrunedOnceItIsOld(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.startController(modeAnnotated)
 	for _, name := range []string{"old", "recent"} {

@@ -123,6 +123,7 @@ func TestCrashesInAMove(t *testing.T) {
 }
 
 func TestCrashesInAMoveThatBringsANode(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{Karpenter: true})
 	w.addNodes("worker-1")
 	w.create(deployment("web", 2, fixture.PreferApart(hostname)))
@@ -136,6 +137,7 @@ func TestCrashesInAMoveThatBringsANode(t *testing.T) {
 }
 
 func TestCrashesInAnUndo(t *testing.T) {
+	slow(t)
 	w, web := clumped(t)
 	w.must(w.SetNeverReady(w.ctx, "worker-2", true))
 	c := w.crashing(modeAll)
@@ -148,6 +150,7 @@ func TestCrashesInAnUndo(t *testing.T) {
 }
 
 func TestCrashesWhileMakingRoomForADaemonSet(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.addNodes("worker-1")
 	w.create(deployment("api", 1, fixture.CPU("3800m")), budget("api", 1))
@@ -163,6 +166,7 @@ func TestCrashesWhileMakingRoomForADaemonSet(t *testing.T) {
 }
 
 func TestCrashesInADeadlockedRollout(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.addNodes("worker-1", "worker-2")
 	d := deployment("game", 2, fixture.RequireApart(hostname))
@@ -177,6 +181,7 @@ func TestCrashesInADeadlockedRollout(t *testing.T) {
 }
 
 func TestCrashesWithAPlaceholder(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		cpu       string
@@ -204,6 +209,7 @@ func TestCrashesWithAPlaceholder(t *testing.T) {
 }
 
 func TestCrashesWhileCreatingStuckPodsAgain(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	w.addNode(lab.Node{Name: "control-1", Taints: []corev1.Taint{fixture.Taint("control")}})
 	w.addNodes("worker-1", "worker-2")
@@ -217,6 +223,7 @@ func TestCrashesWhileCreatingStuckPodsAgain(t *testing.T) {
 }
 
 func TestCrashesWhileAddingToANodePoolAndTakingItBack(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for _, action := range []v1alpha1.Action{v1alpha1.ActionWidenNodePool, v1alpha1.ActionAddNodePool, v1alpha1.ActionRaiseLimit} {
 		t.Run(string(action), func(t *testing.T) {
@@ -249,6 +256,7 @@ func TestCrashesWhileAddingToANodePoolAndTakingItBack(t *testing.T) {
 }
 
 func TestCrashesWhileAddingANodeGroup(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	cloud := startAWS(w)
 	configuration := w.useCloud(cloud)

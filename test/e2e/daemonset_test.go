@@ -215,6 +215,7 @@ func TestTheGrantedClassPreemptsWhereThatIsConfigured(t *testing.T) {
 }
 
 func TestADaemonSetAddedToTwentyFullNodesRunsOnAll(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{Karpenter: true, PodStartDelay: 500 * time.Millisecond, PodStopDelay: 500 * time.Millisecond})
 	w.must(w.AddNodePool(w.ctx, lab.NodePool{InstanceTypes: []string{"m5.large"}}))
 	// Two pods fill a node of 1900m.

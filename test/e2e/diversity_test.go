@@ -103,6 +103,7 @@ func TestAnExpiredNodeIsStillReplaced(t *testing.T) {
 }
 
 func TestThreeTypesForThirtyReplicasCostTwoMoreNodesAtMost(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for name, types := range map[string][]string{
 		"listed types are steered to":     {"c5.large", "c5.xlarge", "c6i.large", "c6i.xlarge", "m5.large", "m5.xlarge"},
@@ -198,6 +199,7 @@ func (w *world) countsBy(app string, key topology.Key) []int {
 }
 
 func TestAStatefulSetEndsOnTwoTypesAndStaysThere(t *testing.T) {
+	slow(t)
 	w := withKarpenter(t, lab.NodePool{CapacityTypes: spotOnly})
 	set := spread(statefulSet("db", 2), "instance-type")
 	w.create(set)

@@ -138,6 +138,7 @@ func (w *world) ownersMarkStopsTheMove(old *corev1.Pod, node string) {
 }
 
 func TestAMovesLeaseIsRenewedAndGivesWayToTheOwnersMark(t *testing.T) {
+	slow(t)
 	w, old := withAMoveUnderKarpenter(t, func(*world) {})
 	outlastsAStep := func(pod *corev1.Pod) bool { return leaseLeft(pod) > 11*time.Minute }
 	w.allPods("web", "to have leases", outlastsAStep)
@@ -171,6 +172,7 @@ spec: {policyName: old-karpenter, validationActions: [Deny]}
 `
 
 func TestAHoldHoldsOnAKarpenterThatShowsNoKnowledgeOfDurations(t *testing.T) {
+	slow(t)
 	w, _ := withAMoveUnderKarpenter(t, func(w *world) {
 		w.must(w.Apply(w.ctx, withoutDurationEvents))
 		w.until("the policy to apply", func() bool {

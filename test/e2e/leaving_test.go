@@ -251,6 +251,7 @@ func (w *world) onlyObserves() {
 }
 
 func TestAnUpgradeThatWouldStrandANodeGroupFails(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	cloud := startAWS(w)
 	configuration := w.useCloud(cloud)

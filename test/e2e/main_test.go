@@ -27,6 +27,14 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// slow marks a test that takes minutes. With those, the suite would take twice as long.
+func slow(t *testing.T) {
+	t.Helper()
+	if os.Getenv("ELBOWROOM_SLOW") == "" {
+		t.Skip("SKIPPED: it takes minutes, and runs under make test SLOW=1")
+	}
+}
+
 func run(m *testing.M) (err error) {
 	ctx := context.Background()
 	if _, err := lab.Programs(ctx, os.Stderr); err != nil {

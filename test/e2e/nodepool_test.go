@@ -203,6 +203,7 @@ func TestALimitIsRaisedOnlyAsFarAsConfigured(t *testing.T) {
 }
 
 func TestATypeThatDoesNotLaunchRestsAndAnotherIsTried(t *testing.T) {
+	slow(t)
 	w := withKarpenter(t, oneType("m5.large"))
 	w.needsTwoTypes()
 	// The lab's cloud has no c7i.

@@ -15,6 +15,7 @@ import (
 )
 
 func TestThePluginFromTheArchiveWorksUnderKubectl(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{})
 	const version = "v1.2.3"
 	out, unpacked := t.TempDir(), t.TempDir()

@@ -200,6 +200,7 @@ func TestAReplacementPreemptsNothingWhileItsNodeIsLaunched(t *testing.T) {
 }
 
 func TestAMovedPodsSteeringDoesNotBlockDrift(t *testing.T) {
+	slow(t)
 	w := withKarpenter(t, oneType("m5.large"))
 	w.create(deployment("web", 2, fixture.PreferApart(instanceType)), budget("web", 1))
 	w.ready("web", 2)

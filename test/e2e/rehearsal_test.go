@@ -165,6 +165,7 @@ func TestAReplacementPreemptsNoOtherTeamsPod(t *testing.T) {
 }
 
 func TestNoMoveStartsWhileTheWebhookIsOutOfReach(t *testing.T) {
+	slow(t)
 	w, web := clumped(t)
 	w.kubectl("taint", "node", "worker-2", "closed:NoSchedule")
 	webhook := w.runReplica(w.install(modeAll))

@@ -49,6 +49,7 @@ type soak struct {
 
 // ELBOWROOM_SOAK_TIME says for how long faults come, and ELBOWROOM_SOAK_SEED which. The cluster's own timing is not seeded.
 func TestSoak(t *testing.T) {
+	slow(t)
 	w := newWorld(t, lab.Options{Karpenter: true, Restartable: true})
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("ELBOWROOM_SOAK_SEED"), "1"), 10, 64)
 	w.must(err)
