@@ -3,8 +3,8 @@
 #           kubectl -n daemonset-no-room set resources daemonset/agent --requests=cpu=1500m
 # Problem:  The DaemonSet outgrows what its node has left. No autoscaler acts for a DaemonSet's pod.
 # diagnose: DaemonSetNoRoom: no room for its pod on 1 node: needs 1500m cpu
-# Fix:      The printed patch lets it preempt. The controller would instead move a pod away, replacement
-#           first.
+# Fix:      Once there is a second node for its victim, the printed patch lets it preempt. The controller
+#           would instead move a pod away, replacement first.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -21,6 +21,7 @@ const (
 	ReasonNodeGroupMismatch    Reason = "NodeGroupMismatch"
 	ReasonWaitingForCapacity   Reason = "WaitingForCapacity"
 	ReasonInvalidAnnotation    Reason = "InvalidAnnotation"
+	ReasonIneffectiveRule      Reason = "IneffectiveRule"
 	ReasonUnschedulable        Reason = "Unschedulable"
 )
 
@@ -31,6 +32,6 @@ func Reasons() []Reason {
 		ReasonNotEnoughDomains, ReasonUnreachableDomain, ReasonDaemonSetNoRoom, ReasonDaemonSetOutranked,
 		ReasonPodTooLarge, ReasonHostPortConflict, ReasonVolumeZoneConflict, ReasonCapacityLimitReached,
 		ReasonCapacityUnavailable, ReasonNodeGroupMismatch, ReasonWaitingForCapacity, ReasonInvalidAnnotation,
-		ReasonUnschedulable,
+		ReasonIneffectiveRule, ReasonUnschedulable,
 	}
 }

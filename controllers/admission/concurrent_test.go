@@ -15,7 +15,6 @@ import (
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/lists"
-	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/test/fixture"
 )
@@ -46,7 +45,7 @@ func TestTheWebhookAndAPassShareAState(t *testing.T) {
 		}
 		meanwhile()
 		for _, w := range cluster.Snapshot.Workloads {
-			steps += len(analysis.Analyze(cluster, w, plan.AllRounds).Plan.Steps)
+			steps += len(analysis.Analyze(cluster, w, analysis.ShownRounds).Plan.Steps)
 		}
 		return steps
 	}

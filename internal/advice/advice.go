@@ -76,6 +76,8 @@ func (a *Adviser) patchPods(pod podPatch, format string, args ...any) *finding.P
 		patch.Type = finding.StrategicPatch
 	}
 	switch w := a.workload; {
+	case w.StatefulSet != nil && w.StatefulSet.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		patch.Description += "; then delete its pods one at a time, since its update strategy is OnDelete"
 	case w.StatefulSet != nil && len(a.problem.Pods) > 0:
 		patch.Description += "; then delete the Pending pod, which a StatefulSet does not replace by itself"
 	case w.DaemonSet != nil && w.DaemonSet.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:

@@ -5,8 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -14,6 +16,7 @@ import (
 
 type poolPatch struct {
 	Spec struct {
+		Replicas *int64              `json:"replicas,omitempty"`
 		Limits   corev1.ResourceList `json:"limits,omitempty"`
 		Template struct {
 			Spec struct {
@@ -25,6 +28,9 @@ type poolPatch struct {
 
 // WidenPool lets a NodePool launch the node that is lacking.
 func (a *Adviser) WidenPool() *finding.Patch {
+	if a.problem.Conflict != nil {
+		return nil
+	}
 	widening := plan.Widen(a.Cluster, a.problem, plan.Suggested)
 	if widening == nil {
 		return nil
@@ -35,17 +41,24 @@ func (a *Adviser) WidenPool() *finding.Patch {
 		widening.Pool.Ref, words.List(widening.Values), inGit(widening.Pool)))
 }
 
-// RaiseLimit allows a node for each Pending pod, which is enough however Karpenter packs them.
+// RaiseLimit allows a node for each pod that lacks one, which is enough however Karpenter packs them.
 func (a *Adviser) RaiseLimit() *finding.Patch {
 	offer := a.problem.Offer
 	if offer == nil || offer.Pool.Autoscaler != snapshot.Karpenter {
 		return nil
 	}
-	pool, nodes := offer.Pool, int64(max(1, len(a.problem.Pods)))
+	pool, nodes := offer.Pool, a.nodesLacking()
 	var patch poolPatch
 	patch.Spec.Limits = corev1.ResourceList{}
+	if pool.Replicas != nil {
+		patch.Spec.Replicas = new(*pool.Replicas + nodes)
+		if limit, limited := pool.Limits[snapshot.ResourceNodes]; limited && limit.Value() < *patch.Spec.Replicas {
+			patch.Spec.Limits[snapshot.ResourceNodes] = snapshot.Quantity(snapshot.ResourceNodes, *patch.Spec.Replicas)
+		}
+		return mergePatch(pool.Ref, patch, fmt.Sprintf("give %s %s%s", pool.Ref, words.Count(int(nodes), "more node"), inGit(pool)))
+	}
 	for name, limit := range pool.Limits {
-		needed := pool.Usage.Get(name) + nodes*fit.Charge(offer).Get(name)
+		needed := a.Soon.Usage(pool).Get(name) + nodes*fit.Charge(offer).Get(name)
 		if needed > snapshot.ResourcesOf(corev1.ResourceList{name: limit}).Get(name) {
 			patch.Spec.Limits[name] = snapshot.Quantity(name, needed)
 		}
@@ -54,6 +67,15 @@ func (a *Adviser) RaiseLimit() *finding.Patch {
 		return nil
 	}
 	return mergePatch(pool.Ref, patch, fmt.Sprintf("raise the limit of %s by enough for %s%s", pool.Ref, words.Count(int(nodes), "more node"), inGit(pool)))
+}
+
+// nodesLacking also counts the pods that are only created once the Pending ones run. A deadlocked rollout reuses its old pods' nodes.
+func (a *Adviser) nodesLacking() int64 {
+	w, lacking := a.workload, max(1, len(a.problem.Pods))
+	if a.problem.Reason == v1alpha1.ReasonCapacityLimitReached && (w.Deployment != nil || w.StatefulSet != nil) {
+		lacking = max(lacking, w.Desired()-len(lists.Without(a.Soon.Replicas(w), w.Outdated)))
+	}
+	return int64(lacking)
 }
 
 func inGit(pool *snapshot.Pool) string {

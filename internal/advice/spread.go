@@ -2,6 +2,7 @@ package advice
 
 import (
 	"slices"
+	"sort"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,7 @@ import (
 func (a *Adviser) HoldSpread() *finding.Patch {
 	s := a.problem.Violations[0]
 	switch {
-	case s.Annotated():
+	case s.Annotated() || a.problem.Conflict != nil:
 		return nil
 	case s.Source == rules.SpreadConstraint && !s.Soft:
 		if adjustment := plan.Adjustment(a.Cluster, a.workload); adjustment != nil && slices.Contains(adjustment.SpreadPerRevision, string(s.Key)) {
@@ -47,7 +48,8 @@ func (a *Adviser) LeaveSinglePoint() *finding.Patch {
 // addSpread adds a hard spread, where the rollout that this starts has somewhere to put a pod in another domain.
 func (a *Adviser) addSpread(key topology.Key) *finding.Patch {
 	w := a.workload
-	if w.Deployment == nil || !a.Snapshot.AtLeast(plan.SinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 {
+	if w.Deployment == nil || !a.Snapshot.AtLeast(plan.SinceMatchLabelKeys) || len(fit.ClaimNames(&w.Template.Spec)) > 0 ||
+		slices.ContainsFunc(w.Template.Spec.TopologySpreadConstraints, a.countsNothing) {
 		return nil
 	}
 	check := a.Now.Check(w.Replicas()[0].Successor())
@@ -77,6 +79,45 @@ func (a *Adviser) addSpread(key topology.Key) *finding.Patch {
 		MaxSkew: 1, TopologyKey: string(key), WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: w.Deployment.Spec.Selector,
 		MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey}, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
 	})}, "require an even spread over %ss; a pod then stays Pending rather than join its siblings", key.Noun())
+}
+
+func (a *Adviser) countsNothing(constraint corev1.TopologySpreadConstraint) bool {
+	return fit.IsBlank(fit.SpreadSelector(&constraint, a.workload.Pods[0]))
+}
+
+// CountItsOwn gives the workload's selector to each spread that does not count its pods.
+func (a *Adviser) CountItsOwn() *finding.Patch {
+	w, mended := a.workload, false
+	constraints := slices.Clone(w.Template.Spec.TopologySpreadConstraints)
+	for _, c := range lists.Pointers(constraints) {
+		if a.countsNothing(*c) || !fit.Selects(c.LabelSelector, w.Pods[0].Labels) {
+			if c.LabelSelector, mended = w.Selector(), true; w.Deployment != nil && a.Snapshot.AtLeast(plan.SinceMatchLabelKeys) {
+				c.MatchLabelKeys = []string{appsv1.DefaultDeploymentUniqueLabelKey}
+			}
+		}
+	}
+	if !mended {
+		return nil
+	}
+	return a.patchPods(podPatch{TopologySpreadConstraints: constraints}, "have the spread count the workload's own pods")
+}
+
+// RaiseMaxSkew loosens the finer of two spreads that cannot both hold, by as little as will do.
+func (a *Adviser) RaiseMaxSkew() *finding.Patch {
+	conflict := a.problem.Conflict
+	if conflict == nil || !a.editable() {
+		return nil
+	}
+	constraints := slices.Clone(a.workload.Template.Spec.TopologySpreadConstraints)
+	i := slices.IndexFunc(constraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == conflict.Fine.TopologyKey && fit.IsHard(&c)
+	})
+	if i < 0 {
+		return nil
+	}
+	// With room for all replicas in each fine domain, only the coarse rule is left.
+	constraints[i].MaxSkew = int32(sort.Search(conflict.Replicas, conflict.HoldsWith)) //nolint:gosec // a count of pods
+	return a.patchPods(podPatch{TopologySpreadConstraints: constraints}, "raise maxSkew by %s to %d, with which both spreads can hold", conflict.Fine.Key.Name(), constraints[i].MaxSkew)
 }
 
 // LeaveOutDomain takes a domain that the pods cannot reach out of their spread.

@@ -3,6 +3,7 @@ package analysis
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -11,15 +12,20 @@ import (
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/plan"
-	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
-// Findings reports on the workloads that include accepts, or on all if that is nil, worst first.
-func Findings(s *snapshot.Snapshot, p policy.Policy, include func(v1alpha1.Reference) bool) []finding.Finding {
-	c := diagnose.New(s, p)
+// ShownRounds bounds the plan of a finding. Each round costs as much as the workload is large, and the controller plans afresh as it goes.
+const ShownRounds = 50
+
+// Prover gives those of a problem's patches that hold when they are played out, the gentlest first.
+type Prover func(*diagnose.Cluster, *snapshot.Workload, *diagnose.Problem, []finding.Patch) []finding.Patch
+
+// Findings reports on the workloads that include accepts, or on all if that is nil, worst first. Without a prover they have no patches.
+func Findings(c *diagnose.Cluster, include func(v1alpha1.Reference) bool, prove Prover) []finding.Finding {
+	s := c.Snapshot
 	// Each workload is judged by itself, and only reads the cluster.
 	found := make([][]finding.Finding, len(s.Workloads))
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
@@ -30,8 +36,13 @@ func Findings(s *snapshot.Snapshot, p policy.Policy, include func(v1alpha1.Refer
 		}
 		slots <- struct{}{}
 		judging.Go(func() {
-			for _, problem := range Analyze(c, w, plan.AllRounds).Problems {
-				problem.Patches = Patches(c, w, problem)
+			for _, problem := range Analyze(c, w, ShownRounds).Problems {
+				if n := len(problem.Steps); n > 0 && problem.Steps[n-1].Round >= ShownRounds {
+					problem.Repair.Obstacles = append(problem.Repair.Obstacles, fmt.Sprintf("only the first %d rounds are listed; the controller plans the rest as it goes", ShownRounds))
+				}
+				if prove != nil {
+					problem.Patches = prove(c, w, problem, Patches(c, w, problem))
+				}
 				found[i] = append(found[i], problem.Finding)
 			}
 			<-slots

@@ -31,20 +31,24 @@ type (
 var remedies = []remedy{
 	{v1alpha1.ReasonDaemonSetNoRoom, (*planner).MakeRoom, nil, patches{(*adviser).RaisePriority}},
 	{v1alpha1.ReasonDaemonSetOutranked, (*planner).MakeRoom, nil, patches{(*adviser).RaisePriority}},
-	{v1alpha1.ReasonRolloutDeadlock, (*planner).BreakDeadlock, ofDeployment, patches{(*adviser).StopBeforeStarting}},
+	{v1alpha1.ReasonRolloutDeadlock, (*planner).BreakDeadlock, ofPendingDeployment, patches{(*adviser).StopBeforeStarting}},
 	{v1alpha1.ReasonUnreachableDomain, (*planner).LeaveOutDomain, nil, patches{(*adviser).LeaveOutDomain}},
 	{v1alpha1.ReasonPodTooLarge, (*planner).AddCapacity, ofReplicas, patches{(*adviser).WidenPool, (*adviser).LowerRequests}},
 	{v1alpha1.ReasonCapacityLimitReached, (*planner).AddCapacity, ofReplicas, nil},
-	{v1alpha1.ReasonNotEnoughDomains, (*planner).AddCapacity, ofReplicas, patches{(*adviser).WidenPool, (*adviser).LowerMinDomains, (*adviser).FewerReplicas}},
-	{v1alpha1.ReasonReplicasClumped, (*planner).Rebalance, nil, patches{(*adviser).HoldSpread, (*adviser).AskForDiversity}},
+	{v1alpha1.ReasonNotEnoughDomains, (*planner).AddCapacity, ofReplicas, patches{(*adviser).WidenPool, (*adviser).RaiseMaxSkew, (*adviser).LowerMinDomains, (*adviser).FewerReplicas}},
+	{v1alpha1.ReasonReplicasClumped, (*planner).Rebalance, nil, patches{(*adviser).RaiseMaxSkew, (*adviser).HoldSpread, (*adviser).AskForDiversity}},
 	{v1alpha1.ReasonSpotConcentration, (*planner).Rebalance, breaksARule, patches{(*adviser).AskForDiversity}},
 	{v1alpha1.ReasonSinglePointOfFailure, nil, nil, patches{(*adviser).LeaveSinglePoint}},
+	{v1alpha1.ReasonIneffectiveRule, nil, nil, patches{(*adviser).CountItsOwn}},
 	{v1alpha1.ReasonVolumeZoneConflict, nil, nil, patches{(*adviser).WidenPool}},
 }
 
-func ofDeployment(p *diagnose.Problem) bool { return p.Subject.Kind == snapshot.KindDeployment }
-func ofReplicas(p *diagnose.Problem) bool   { return p.Subject.Kind != snapshot.KindDaemonSet }
-func breaksARule(p *diagnose.Problem) bool  { return len(p.Violations) > 0 }
+func ofPendingDeployment(p *diagnose.Problem) bool {
+	return p.Subject.Kind == snapshot.KindDeployment && len(p.Pods) > 0
+}
+
+func ofReplicas(p *diagnose.Problem) bool  { return p.Subject.Kind != snapshot.KindDaemonSet }
+func breaksARule(p *diagnose.Problem) bool { return len(p.Violations) > 0 }
 
 func remedyFor(p *diagnose.Problem) remedy {
 	return lists.Find(remedies, func(r remedy) bool { return r.reason == p.Reason })
@@ -53,7 +57,7 @@ func remedyFor(p *diagnose.Problem) remedy {
 // Serves reports whether a problem is one that a plan addresses. The rest are advice, or nothing that moving pods can mend.
 func Serves(p *diagnose.Problem) bool {
 	r := remedyFor(p)
-	return r.strategy != nil && (r.only == nil || r.only(p))
+	return r.strategy != nil && p.Conflict == nil && (r.only == nil || r.only(p))
 }
 
 // Plan plans up to so many rounds for a workload's problems.
@@ -67,7 +71,7 @@ func Plan(c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Proble
 	return plan.For(c, w, goals, rounds)
 }
 
-// Patches lists the lasting fixes of a problem. A pool's limit can stand behind one of any reason.
+// Patches lists what may fix a problem for good, yet to be proven. A pool's limit can stand behind one of any reason.
 func Patches(c *diagnose.Cluster, w *snapshot.Workload, p *diagnose.Problem) []finding.Patch {
 	return advice.Patches(c, w, p, append(slices.Clip(remedyFor(p).advice), (*adviser).RaiseLimit))
 }

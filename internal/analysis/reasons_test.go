@@ -17,7 +17,7 @@ import (
 )
 
 func problem(reason v1alpha1.Reason, kind string, violations ...*rules.Compliance) *diagnose.Problem {
-	return &diagnose.Problem{Finding: finding.Finding{Reason: reason, Subject: v1alpha1.Reference{Kind: kind}}, Violations: violations}
+	return &diagnose.Problem{Finding: finding.Finding{Reason: reason, Subject: v1alpha1.Reference{Kind: kind}}, Violations: violations, Pods: []*snapshot.Pod{{}}}
 }
 
 func TestOnlyProblemsThatAStepCanMendAreServed(t *testing.T) {

@@ -93,6 +93,16 @@ func (c *cluster) client() (client.Client, error) {
 	return c.newClient(config, client.Options{Scheme: scheme.Scheme})
 }
 
+// quietClient is for dry runs, whose warnings are about objects that the user did not write.
+func (c *cluster) quietClient() (client.Client, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandler, config.QPS = rest.NoWarnings{}, 50
+	return c.newClient(config, client.Options{Scheme: scheme.Scheme})
+}
+
 // kubectlFlags repeats the flags that choose the cluster, and none that could hold a secret.
 func (c *cluster) kubectlFlags() []string {
 	var flags []string

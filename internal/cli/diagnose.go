@@ -8,8 +8,10 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/proof"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
@@ -86,7 +88,7 @@ func (a *app) diagnose(ctx context.Context, o *diagnoseOptions, args []string) e
 	if err != nil {
 		return err
 	}
-	diagnosis := newDiagnosis(s, analysis.Findings(s, rules, within.includes), within.String())
+	diagnosis := newDiagnosis(s, analysis.Findings(diagnose.New(s, rules), within.includes, proof.Patches), within.String())
 	progress.stop()
 	if err := a.writeDiagnosis(o, diagnosis); err != nil {
 		return err

@@ -19,7 +19,9 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/proof"
 	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -109,7 +111,7 @@ func (a *app) diagnoseOne(ctx context.Context, named *subject, configFile string
 	if err != nil {
 		return v1alpha1.Reference{}, report.Diagnosis{}, err
 	}
-	diagnosis := newDiagnosis(s, analysis.Findings(s, rules, within.includes), within.String())
+	diagnosis := newDiagnosis(s, analysis.Findings(diagnose.New(s, rules), within.includes, proof.Patches), within.String())
 	diagnosis.Requested = true
 	return within.subjects[0].Reference, diagnosis, nil
 }

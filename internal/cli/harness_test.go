@@ -105,7 +105,9 @@ func (h *harness) run(args ...string) result {
 		return h.inventory, nil
 	}
 	a.cluster.newClient = func(_ *rest.Config, options client.Options) (client.Client, error) {
-		h.client = h.api.WithScheme(options.Scheme).Build()
+		if h.client == nil {
+			h.client = h.api.WithScheme(options.Scheme).Build()
+		}
 		return h.client, nil
 	}
 	h.adjust(a)

@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/predict"
+	"github.com/elbowroom/elbowroom/internal/preflight"
+	"github.com/elbowroom/elbowroom/internal/proof"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -33,7 +38,8 @@ func (a *app) predict(ctx context.Context, o *diagnoseOptions, named *subject, r
 		return err
 	}
 	progress.set("Trying the manifest out")
-	s, planned := inventory.WithPools(manifest).Snapshot(), snapshot.New(manifest.Objects, snapshot.Capacity{})
+	s, change := inventory.Snapshot(), manifest.Against(inventory)
+	planned := plannedBy(change)
 
 	within, phrase := scope{}, "if the manifest is applied"
 	if named != nil {
@@ -48,20 +54,42 @@ func (a *app) predict(ctx context.Context, o *diagnoseOptions, named *subject, r
 		}
 		phrase = fmt.Sprint(within, " ", phrase)
 	}
-	findings := lists.Filter(predict.Findings(s, manifest.Objects, rules), func(f finding.Finding) bool { return within.includes(f.Subject) })
+	var asked client.Client
+	if o.live() {
+		if asked, err = a.cluster.quietClient(); err != nil {
+			return err
+		}
+	}
+	if change.Refusals, err = preflight.Refusals(ctx, asked, s, manifest); err != nil {
+		return err
+	}
+	findings := lists.Filter(predict.Findings(s, change, rules, proof.Patches), func(f finding.Finding) bool { return within.includes(f.Subject) })
 	diagnosis := newDiagnosis(s, findings, phrase)
-	diagnosis.Predicted = true
+	gaps, judged := predict.Gaps(s, change)
+	judged = judged || len(manifest.NodePools) > 0
+	diagnosis.Predicted, diagnosis.Gaps = true, slices.Concat(diagnosis.Gaps, gaps)
+	diagnosis.Inconclusive = diagnosis.Inconclusive || manifest.Misspelt || len(gaps) > 0 && !judged
 	progress.stop()
 	if err := a.writeDiagnosis(o, diagnosis); err != nil {
 		return err
 	}
-	a.noteManifest(s, planned, len(manifest.NodePools))
+	a.noteManifest(s, planned, judged)
 	return outcome(diagnosis)
 }
 
+// plannedBy links a manifest's workloads. A pod of its own stands for each Holder.
+func plannedBy(manifest snapshot.Manifest) *snapshot.Snapshot {
+	objects := manifest.Objects
+	for _, holder := range manifest.Holders {
+		owner := metav1.OwnerReference{APIVersion: holder.APIVersion, Kind: holder.Kind, Name: holder.Meta.Name, Controller: new(true)}
+		objects.Pods = append(slices.Clip(objects.Pods), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: holder.Meta.Namespace, OwnerReferences: []metav1.OwnerReference{owner}}})
+	}
+	return snapshot.New(objects, snapshot.Capacity{})
+}
+
 // noteManifest points out the two ways in which a clean prediction can be about the wrong thing.
-func (a *app) noteManifest(s, planned *snapshot.Snapshot, pools int) {
-	if len(planned.Workloads) == 0 && pools == 0 {
+func (a *app) noteManifest(s, planned *snapshot.Snapshot, judged bool) {
+	if !judged {
 		a.notef("warning: the manifest holds no workload and no NodePool.")
 	}
 	seen := map[string]bool{}

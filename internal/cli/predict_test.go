@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -33,4 +34,62 @@ func TestDiagnoseWithAManifest(t *testing.T) {
 	h.run("diagnose", "--with", "-", "-f", "-").want(2, "only one of -f and --with")
 	h.stdin = ""
 	h.run("diagnose", "--with", "-").want(2, "standard input")
+}
+
+// withPod gives a small Deployment whose pod spec has more lines.
+func withPod(lines ...string) string {
+	return strings.Replace(hugeManifest, `"64"`, "500m", 1) + "      " + strings.Join(lines, "\n      ") + "\n"
+}
+
+func TestAManifestIsNeverPassedUnseen(t *testing.T) {
+	const (
+		container = `{containers: [{name: main, image: app, resources: {requests: {cpu: "64"}}}], restartPolicy: Never}`
+		scaler    = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {scaleTargetRef: {kind: Deployment, name: huge}, %s}}\n"
+		scaled    = "---\n{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: queue}}\n"
+	)
+	small := withPod()
+	for name, test := range map[string]struct {
+		manifest string
+		code     int
+		says     []string
+	}{
+		"a CronJob":           {"{apiVersion: batch/v1, kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: " + container + "}}}}}", 1, []string{"CronJob/c in shop", "PodTooLarge"}},
+		"a custom resource":   {"{apiVersion: example.com/v1, kind: Training, metadata: {name: c}, spec: {roles: [{replicas: 2, template: {spec: " + container + "}}]}}", 1, []string{"Training/c in shop", "2 pods would stay Pending", "started afresh"}},
+		"a minimum":           {small + fmt.Sprintf(scaler, "minReplicas: 500, maxReplicas: 600"), 1, []string{"would stay Pending"}},
+		"a maximum":           {small + fmt.Sprintf(scaler, "maxReplicas: 600"), 0, []string{"at the maximum of HorizontalPodAutoscaler/h, 600 replicas"}},
+		"a scaler of nothing": {fmt.Sprintf(scaler, "maxReplicas: 2"), 2, []string{"its target Deployment/huge is not in the manifest"}},
+		"an unknown kind":     {small + scaled, 0, []string{"ScaledObject/queue was not fully judged"}},
+		"that alone":          {scaled, 2, []string{"Could not tell"}},
+		"a harmless kind":     {"{apiVersion: v1, kind: Secret, metadata: {name: s}}", 0, []string{"!not fully judged"}},
+		"a kind's case":       {strings.Replace(small, "Deployment", "deployment", 1), 2, []string{"write kind: Deployment and apiVersion: apps/v1"}},
+		"no group":            {strings.Replace(small, "apps/v1", "v1", 1), 2, []string{"no kind Deployment in apiVersion v1"}},
+		"another project's":   {strings.Replace(small, "apps/v1", "apps.kruise.io/v1", 1), 0, []string{"started afresh"}},
+		"a misspelt field":    {strings.Replace(small, "spec:\n", "spec:\n  replica: 90\n", 1), 2, []string{`unknown field "spec.replica"`}},
+		"a changed selector":  {strings.Replace(small, "{name: huge}", "{name: cart}", 1), 1, []string{"spec.selector cannot be changed, and goes from app=cart to app=huge"}},
+		"no RuntimeClass":     {withPod("runtimeClassName: sandbox"), 1, []string{"RuntimeClass sandbox is neither"}},
+		"its overhead": {
+			withPod("runtimeClassName: sandbox") + "---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: sandbox}, handler: s, overhead: {podFixed: {cpu: 64}}}",
+			1, []string{"needs 64500m cpu"},
+		},
+		"PodSecurity": {
+			withPod("hostPID: true") + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: baseline}}}",
+			1, []string{`violate PodSecurity "baseline:latest": host namespaces`, "Namespace/shop was not fully judged"},
+		},
+		"a default limit": {
+			small + "---\n{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, default: {cpu: 200m}}]}}",
+			1, []string{"requests 500m cpu, above the limit of 200m"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t)
+			h.stdin = test.manifest
+			h.run("diagnose", "-n", "shop", "-f", h.file("saved.json", h.saved()), "--with", "-").want(test.code, test.says...)
+		})
+	}
+}
+
+func TestADumpThatLacksItsPodsTellsNothing(t *testing.T) {
+	h := newHarness(t)
+	h.inventory.Pods = nil
+	h.run("diagnose", "-f", h.file("saved.json", h.saved())).want(2, "the input holds none", "Could not tell", "!No findings")
 }

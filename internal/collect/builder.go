@@ -81,6 +81,6 @@ func (b *builder) inventory() *Inventory {
 
 func sortedGaps(gaps []snapshot.Gap) []snapshot.Gap {
 	return slices.Compact(slices.SortedFunc(slices.Values(gaps), func(a, b snapshot.Gap) int {
-		return cmp.Or(strings.Compare(a.Resource, b.Resource), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Cause, b.Cause))
+		return cmp.Or(strings.Compare(a.Resource, b.Resource), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Object, b.Object), strings.Compare(a.Cause, b.Cause))
 	}))
 }

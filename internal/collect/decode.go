@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/collect/stream"
 )
@@ -29,6 +31,13 @@ func decode(raw stream.Object) (*kind, object, error) {
 	k := findKind(version.WithKind(raw.Kind).GroupKind())
 	var obj object
 	switch {
+	case k == poolKind:
+		// Its type cannot tell a missing expireAfter from Never, and the CRD has a default.
+		pool := &karpv1.NodePool{}
+		err = unmarshal(raw.JSON, pool)
+		if obj = pool; !bytes.Contains(raw.JSON, []byte(`"expireAfter"`)) {
+			pool.Spec.Template.Spec.ExpireAfter = karpv1.MustParseNillableDuration("720h")
+		}
 	case k != nil:
 		obj = k.empty()
 		err = unmarshal(raw.JSON, obj)

@@ -31,7 +31,34 @@ func FromFiles(paths []string, stdin io.Reader) (*Inventory, error) {
 		return nil, fmt.Errorf("%s: no Node among the objects, so no placement can be judged; add the output of `kubectl get nodes -o yaml`",
 			strings.Join(lists.Map(paths, displayName), ", "))
 	}
+	if counted := countedPods(inv); counted > 0 && len(inv.Pods) == 0 && !slices.ContainsFunc(inv.Gaps, func(g snapshot.Gap) bool { return g.Resource == "pods" }) {
+		inv.Gaps = sortedGaps(append(inv.Gaps, snapshot.Gap{
+			Resource: "pods", Cause: fmt.Sprintf("the workloads count %d, and the input holds none; of a folder, only .yaml, .yml and .json files are read", counted),
+		}))
+	}
 	return inv, nil
+}
+
+// countedPods gives how many pods the workloads' statuses say that there are.
+func countedPods(inv *Inventory) (pods int) {
+	for _, d := range inv.Deployments {
+		pods += int(d.Status.Replicas)
+	}
+	for _, set := range inv.StatefulSets {
+		pods += int(set.Status.Replicas)
+	}
+	for _, set := range inv.DaemonSets {
+		pods += int(set.Status.CurrentNumberScheduled)
+	}
+	for _, job := range inv.Jobs {
+		pods += int(job.Status.Active)
+	}
+	for _, set := range inv.ReplicaSets {
+		if len(inv.Deployments) == 0 {
+			pods += int(set.Status.Replicas)
+		}
+	}
+	return pods
 }
 
 // savedCluster is the stream.Handler of FromFiles.

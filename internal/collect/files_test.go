@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -57,6 +58,7 @@ func forms() map[string]string {
 		"anchor of an earlier item":    kubectlList("List", nodeYAML+"x: &c [{name: c}]\n", nodeYAML+"y: &s {containers: *c}\n", "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: *s\n"),
 		"items after an alias":         kubectlList("List", nodeYAML+"x: &c 1\n", nodeYAML+"y: *c\n", nodeYAML, podYAML),
 		"text that looks like a list":  kubectlList("List", nodeYAML+"note: |\n  ---\n  items:\n  - kind: Pod\n", podYAML),
+		"CR line ends after a comment": strings.ReplaceAll("# saved\n"+kubectlList("List", nodeYAML, podYAML), "\n", "\r"),
 		"JSON list":                    jsonList,
 		"JSON values":                  nodeJSON + podJSON,
 		"JSON array":                   "[\n" + nodeJSON + "," + podJSON + "]",
@@ -142,6 +144,8 @@ func TestFromFilesNamesTheFault(t *testing.T) {
 		{"endless quantity", nodeYAML + "status: {capacity: {cpu: '1e-999999999'}}\n", "is not a quantity"},
 		{"alias bomb", aliasBomb(), "line 1: its YAML aliases expand it beyond the limit"},
 		{"alias bomb across items", kubectlList("List", nodeYAML+"a: &a "+strings.Repeat("x", 1<<16), nodeYAML+"b: ["+strings.Repeat("*a,", 1<<12)+"]"), "line 8: its YAML aliases expand it"},
+		{"aliases that add up across items", kubectlList("List", append([]string{nodeYAML + "a: &a " + strings.Repeat("x", 1<<16)}, slices.Repeat([]string{nodeYAML + "b: *a"}, 1000)...)...), "its YAML aliases expand it"},
+		{"two documents with CR line ends", strings.ReplaceAll("# saved\n"+nodeYAML+"---\n"+podYAML, "\n", "\r"), "a line end other than LF or CRLF"},
 		{"deep JSON", `{"a":` + strings.Repeat("[", 1<<20), "exceeded max depth"},
 		{"deep YAML", "a: " + strings.Repeat("[", 1<<20), "exceeded max depth"},
 		{"deep lists", strings.Repeat("[", 1<<20), "nested deeper than the limit of 16"},

@@ -7,7 +7,9 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/proof"
 )
 
 // FuzzFromFiles demands that whatever is accepted can be diagnosed, and saved as a snapshot that opens with the same objects.
@@ -26,7 +28,7 @@ func FuzzFromFiles(f *testing.F) {
 		if err != nil {
 			return
 		}
-		analysis.Findings(inv.Snapshot(), policy.New(config.Default()), nil)
+		analysis.Findings(diagnose.New(inv.Snapshot(), policy.New(config.Default())), nil, proof.Patches)
 		for _, format := range []Format{YAML, JSON} {
 			wantEqual(t, "the contents of its snapshot", contents(mustRead(t, saved(t, inv, format))), contents(inv))
 		}

@@ -1,8 +1,10 @@
 package collect
 
 import (
+	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -12,25 +14,34 @@ import (
 
 // Snapshot links the objects up, with what the autoscalers' providers make of them.
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
-	capacity := karpenter.Describe(&inv.Objects, karpenter.Input{Pools: inv.NodePools, Claims: inv.NodeClaims, Classes: inv.NodeClasses, Cloud: inv.Cloud}).
-		Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
-	clusterautoscaler.Annotate(&capacity, inv.Cloud, inv.Nodes)
-	return snapshot.New(inv.Objects, capacity)
+	return snapshot.New(inv.Objects, inv.capacity(inv.karpenter()))
 }
 
-// WithPools gives a copy in which a manifest's NodePools have been applied.
-func (inv *Inventory) WithPools(manifest *Inventory) *Inventory {
-	applied := *inv
-	applied.NodePools = slices.Clone(inv.NodePools)
-	for _, pool := range manifest.NodePools {
-		i := slices.IndexFunc(applied.NodePools, func(p *karpv1.NodePool) bool { return p.Name == pool.Name })
-		if i < 0 {
-			applied.NodePools = append(applied.NodePools, pool)
-			continue
-		}
-		changed := *applied.NodePools[i]
-		changed.Spec = pool.Spec
-		applied.NodePools[i] = &changed
+func (inv *Inventory) karpenter() karpenter.Input {
+	return karpenter.Input{Pools: inv.NodePools, Claims: inv.NodeClaims, Classes: inv.NodeClasses, Cloud: inv.Cloud}
+}
+
+func (inv *Inventory) capacity(pools karpenter.Input) snapshot.Capacity {
+	capacity := karpenter.Describe(&inv.Objects, pools).Merge(clusterautoscaler.Describe(&inv.Objects, inv.AutoscalerStatus))
+	clusterautoscaler.Annotate(&capacity, inv.Cloud, inv.Nodes)
+	return capacity
+}
+
+// Against gives the manifest with what its NodePools and node classes would do to a cluster.
+func (m *Manifest) Against(live *Inventory) snapshot.Manifest {
+	manifest := snapshot.Manifest{Objects: m.Objects, Scalers: m.Scalers, Holders: m.Holders}
+	applied, changed := live.karpenter().With(m.karpenter())
+	if !changed {
+		return manifest
 	}
-	return &applied
+	capacity := live.capacity(applied)
+	// What Karpenter has said was about the pools as they were.
+	maps.DeleteFunc(capacity.Signals, func(_ types.UID, signal snapshot.Signal) bool { return signal.From == snapshot.Karpenter })
+	for _, pool := range capacity.Pools {
+		if slices.ContainsFunc(m.NodePools, func(written *karpv1.NodePool) bool { return written.Name == pool.Ref.Name }) {
+			pool.Barren = ""
+		}
+	}
+	manifest.Capacity, manifest.Drifting = &capacity, karpenter.Drifting(live.Nodes, live.karpenter(), applied)
+	return manifest
 }

@@ -5,6 +5,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -43,7 +44,9 @@ var (
 	namespaceKind = kindOf(core, "Namespace", "namespaces", clusterScoped, func(i *Inventory) *[]*corev1.Namespace { return &i.Namespaces })
 	podKind       = kindOf(core, "Pod", "pods", namespaced, func(i *Inventory) *[]*corev1.Pod { return &i.Pods })
 	poolKind      = kindOf(karpenterV1, "NodePool", "nodepools", clusterScoped, func(i *Inventory) *[]*karpv1.NodePool { return &i.NodePools })
-	eventKind     = kindOf(core, "Event", "events", namespaced, func(i *Inventory) *[]*corev1.Event { return &i.Events })
+	// Only a prediction reads these.
+	runtimeKind = kindOf(nodev1.SchemeGroupVersion, "RuntimeClass", "runtimeclasses", clusterScoped, func(i *Inventory) *[]*nodev1.RuntimeClass { return &i.RuntimeClasses })
+	eventKind   = kindOf(core, "Event", "events", namespaced, func(i *Inventory) *[]*corev1.Event { return &i.Events })
 )
 
 // kinds is in the order of a snapshot file.
@@ -76,6 +79,8 @@ var kinds = []*kind{
 	kindOf(core, "PersistentVolume", "persistentvolumes", clusterScoped, func(i *Inventory) *[]*corev1.PersistentVolume { return &i.Volumes }),
 	kindOf(storagev1.SchemeGroupVersion, "StorageClass", "storageclasses", clusterScoped,
 		func(i *Inventory) *[]*storagev1.StorageClass { return &i.StorageClasses }),
+	kindOf(storagev1.SchemeGroupVersion, "CSINode", "csinodes", clusterScoped, func(i *Inventory) *[]*storagev1.CSINode { return &i.CSINodes }),
+	runtimeKind,
 	kindOf(schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses", clusterScoped,
 		func(i *Inventory) *[]*schedulingv1.PriorityClass { return &i.PriorityClasses }),
 	eventKind,
@@ -159,7 +164,7 @@ func AllSlots() (slots Slots) {
 			slots.NodeClasses = append(slots.NodeClasses, slot)
 		case k.Group == karpenterV1.Group:
 			slots.Karpenter = append(slots.Karpenter, slot)
-		case !k.unlisted:
+		case !k.unlisted && k != runtimeKind:
 			slots.BuiltIn = append(slots.BuiltIn, slot)
 		}
 	}

@@ -23,7 +23,7 @@ spec:
         image: web:1
 `
 
-func fromManifest(text string) (*Inventory, error) {
+func fromManifest(text string) (*Manifest, error) {
 	return FromManifests([]string{"-"}, strings.NewReader(text), "shop")
 }
 
@@ -33,7 +33,7 @@ func mustReadManifest(t *testing.T, text string) *Inventory {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return inv
+	return &inv.Inventory
 }
 
 func withSpec(fields string) string {
@@ -56,7 +56,7 @@ func TestFromManifestsSkipsEmptyFilesInAFolder(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, "the contents", contents(inv), "Deployment/default/web")
+	wantEqual(t, "the contents", contents(&inv.Inventory), "Deployment/default/web")
 }
 
 func TestFromManifestsAppliesDefaults(t *testing.T) {

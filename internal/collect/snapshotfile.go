@@ -15,6 +15,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/collect/stream"
 	"github.com/elbowroom/elbowroom/internal/collect/trim"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/report"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -95,19 +96,19 @@ type layout struct {
 var layouts = map[Format]layout{
 	YAML: {
 		header: func(h *snapshotHeader) ([]byte, error) {
-			text, err := yaml.Marshal(h)
+			text, err := toYAML(h)
 			return append(text, "items:\n"...), err
 		},
-		item:    func(obj object, _ int) ([]byte, error) { return yaml.Marshal([]object{obj}) },
+		item:    func(obj object, _ int) ([]byte, error) { return toYAML([]object{obj}) },
 		trailer: "itemCount: %d\n",
 	},
 	JSON: {
 		header: func(h *snapshotHeader) ([]byte, error) {
-			text, err := json.Marshal(h)
+			text, err := toJSON(h)
 			return append(bytes.TrimSuffix(text, []byte("}")), `,"items":[`...), err
 		},
 		item: func(obj object, index int) ([]byte, error) {
-			text, err := json.Marshal(obj)
+			text, err := toJSON(obj)
 			if index == 0 {
 				return append([]byte("\n"), text...), err
 			}
@@ -115,6 +116,20 @@ var layouts = map[Format]layout{
 		},
 		trailer: "\n],\"itemCount\":%d}\n",
 	},
+}
+
+func toJSON[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	return []byte(report.PlainJSON(string(text))), err
+}
+
+// toYAML goes by way of JSON, which may hold characters as they are that YAML takes only in Go's spelling.
+func toYAML[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.JSONToYAML([]byte(report.Plain(string(text))))
 }
 
 func readSnapshotHeader(fields stream.Object) (snapshotHeader, error) {

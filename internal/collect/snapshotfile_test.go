@@ -41,7 +41,9 @@ func TestFormat1OpensWhole(t *testing.T) {
 		"Service/shop/web NetworkPolicy/shop/web ResourceQuota/shop/pods LimitRange/shop/limits PersistentVolumeClaim/shop/data "+
 		"PersistentVolume/pv-1 StorageClass/fast PriorityClass/high Event/shop/web.1")
 	// This also holds the template digests to those in old files.
-	wantSameInventory(t, inv, everyKind(t))
+	want := everyKind(t)
+	want.CSINodes, want.RuntimeClasses = nil, nil
+	wantSameInventory(t, inv, want)
 }
 
 func TestSnapshotHoldsNoSecret(t *testing.T) {
@@ -124,6 +126,21 @@ func TestASnapshotKeepsOfANodeClassOnlyWhatSizesANode(t *testing.T) {
 	for part, want := range map[string]bool{"SECRET": false, `"maxPods":20`: true, `"maxPods":30`: true, "50Gi": true, "160Gi": true, `"zone":"zone-a"`: true} {
 		if strings.Contains(strings.ReplaceAll(text, " ", ""), part) != want {
 			t.Errorf("the snapshot holds %s: %t", part, !want)
+		}
+	}
+}
+
+func TestASnapshotSpellsOutWhatDoesNotShow(t *testing.T) {
+	// The first is a curly quote that was read as Latin-1.
+	for _, odd := range []string{"\u00e2\u0080\u009c", "a\u0085b", "\x7f", "\U000e0001", "\ufffe", "a\u2028b\n"} {
+		inv := mustRead(t, nodeYAML)
+		inv.Nodes[0].Annotations = map[string]string{"karpenter.sh/note": odd}
+		for _, format := range []Format{YAML, JSON} {
+			text := saved(t, inv, format)
+			wantEqual(t, "the annotation", mustRead(t, text).Nodes[0].Annotations["karpenter.sh/note"], odd)
+			if strings.ContainsFunc(text, func(r rune) bool { return r >= 0x7f && r <= 0x9f }) {
+				t.Errorf("%s has a control character: %q", format, text)
+			}
 		}
 	}
 }

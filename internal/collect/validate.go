@@ -41,24 +41,32 @@ func validate(obj object) error {
 
 // podSpecOf returns a pod's spec or a workload's template's, and nil for other kinds.
 func podSpecOf(obj object) *corev1.PodSpec {
+	if pod, ok := obj.(*corev1.Pod); ok {
+		return &pod.Spec
+	}
+	if template := templateOf(obj); template != nil {
+		return &template.Spec
+	}
+	return nil
+}
+
+// templateOf returns a workload's template or one like a pod, and nil for other kinds.
+func templateOf(obj object) *corev1.PodTemplateSpec {
 	switch o := obj.(type) {
 	case *corev1.Pod:
-		return &o.Spec
+		return &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}
 	case *appsv1.Deployment:
-		return &o.Spec.Template.Spec
+		return &o.Spec.Template
 	case *appsv1.ReplicaSet:
-		return &o.Spec.Template.Spec
+		return &o.Spec.Template
 	case *appsv1.StatefulSet:
-		return &o.Spec.Template.Spec
+		return &o.Spec.Template
 	case *appsv1.DaemonSet:
-		return &o.Spec.Template.Spec
+		return &o.Spec.Template
 	case *batchv1.Job:
-		return &o.Spec.Template.Spec
+		return &o.Spec.Template
 	case *corev1.ReplicationController:
-		if o.Spec.Template == nil {
-			return &corev1.PodSpec{}
-		}
-		return &o.Spec.Template.Spec
+		return cmp.Or(o.Spec.Template, &corev1.PodTemplateSpec{})
 	}
 	return nil
 }

@@ -14,12 +14,20 @@ import (
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
+const joinAdvice = "check the node class: its role or identity, its security groups and its image"
+
 // hindrance says why a node that the pod fits will not be launched, or is nil.
 func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 	pool, pod, signal := node.Pool, check.Pod, c.Snapshot.Signals[check.Pod.UID]
 	if check.IgnoredBy(pool) {
 		return problem(v1alpha1.ReasonUnschedulable, "it fits %s, but Karpenter passes over a pod whose heaviest preference is that karpenter.sh/nodepool does not exist", node.Name).
 			because("a preference that karpenter.sh/registered does not exist picks the same nodes, and still gets a new one")
+	}
+	if pool.NotJoining != "" && pool.Unavailable == "" && pool.Failing == "" {
+		return problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but that pool's nodes do not join the cluster", node.Name).because(pool.NotJoining, joinAdvice)
+	}
+	if node.Offer.Withheld != "" && signal.Kind != snapshot.Launching {
+		return problem(v1alpha1.ReasonUnschedulable, "it fits %s, but %s", node.Name, node.Offer.Withheld)
 	}
 	// Karpenter picks the size of each node, so what the simulation has launched says little about its limits.
 	state := c.Soon
@@ -35,7 +43,7 @@ func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 		return problem(v1alpha1.ReasonCapacityLimitReached, "it fits %s, but a cloud quota forbids it", node.Name).because(cmp.Or(pool.Unavailable, pool.Failing))
 	case pool.Unavailable != "":
 		return problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but %s", node.Name, pool.Unavailable)
-	case c.underWay(pool):
+	case c.underWay(pool) && !c.refusedAfter(pod, pool.LastLaunch):
 		if pool.Failing == "" || c.waited(pod) < reactionTime {
 			return nil
 		}
@@ -50,7 +58,8 @@ func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 		return problem(v1alpha1.ReasonNodeGroupMismatch, "it fits %s, but the group's nodes differ in %s and cluster-autoscaler takes one of them for all",
 			node.Name, words.List(pool.Mixed)).
 			because(fmt.Sprintf("give each %s a node group of its own", strings.Join(pool.Mixed, " and ")))
-	case c.waited(pod) <= stallTime || c.anyLaunchSince(c.Snapshot.Now.Add(-reactionTime)) || c.justLaunched(pod):
+	case (signal.From != pool.Autoscaler || !signal.Declines()) &&
+		(c.waited(pod) <= stallTime || c.Snapshot.Now.Sub(pool.LastLaunch) < reactionTime || c.justLaunched(pod)):
 		return nil
 	case signal.Declines():
 		return problem(v1alpha1.ReasonUnschedulable, "it fits %s by every rule that is modelled, yet %s launches none", node.Name, signal.From)
@@ -63,6 +72,19 @@ func (c *Cluster) hindrance(check *fit.Check, node *snapshot.Node) *Problem {
 // limited reports whether a signal about a limit can be about this pool. Karpenter also lists pools that the pod would never use.
 func limited(signal snapshot.Signal, pool *snapshot.Pool) bool {
 	return signal.Kind == snapshot.DeclinedLimit && signal.From == pool.Autoscaler && len(pool.Limits) > 0
+}
+
+// refusedAfter reports whether Karpenter has turned a pod down although it knew of a node that was asked for at some time.
+// It also turns down pods with anti-affinity or a spread until it knows where such a node is, which is no verdict.
+func (c *Cluster) refusedAfter(pod *snapshot.Pod, launch time.Time) bool {
+	signal := c.Snapshot.Signals[pod.UID]
+	return signal.From == snapshot.Karpenter && signal.Declines() && signal.Kind != snapshot.Declined && signal.Time.After(launch)
+}
+
+// promisedInVain reports whether Karpenter has long been naming nodes for a pod, as it does anew for each that fails to join.
+func (c *Cluster) promisedInVain(pod *snapshot.Pod) bool {
+	signal := c.Snapshot.Signals[pod.UID]
+	return signal.From == snapshot.Karpenter && signal.Kind == snapshot.Launching && c.Snapshot.Now.Sub(signal.Since) > promiseTime
 }
 
 // justLaunched reports whether the autoscaler has announced a node for the pod, too recently for its pool to show it.
@@ -101,10 +123,8 @@ func (c *Cluster) underWay(pool *snapshot.Pool) bool {
 	})
 }
 
-func (c *Cluster) anyUnderWay() bool { return slices.ContainsFunc(c.Snapshot.Pools, c.underWay) }
-
-func (c *Cluster) anyLaunchSince(since time.Time) bool {
-	return slices.ContainsFunc(c.Snapshot.Pools, func(pool *snapshot.Pool) bool { return pool.LastLaunch.After(since) })
+func (c *Cluster) anyUnderWay() bool {
+	return slices.ContainsFunc(c.Snapshot.Pools, func(pool *snapshot.Pool) bool { return c.underWay(pool) && pool.NotJoining == "" })
 }
 
 // blockedByKarpenter is fit's, and also infers a domain that no object names. If only another

@@ -1,13 +1,18 @@
 package diagnose
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -38,6 +43,10 @@ func (b *blocked) hindered() *Problem {
 	if cause := b.check.Unmodelled(); p == nil && cause != "" {
 		return unexplained(b.check, node)
 	}
+	if p == nil && b.promisedInVain(b.check.Pod) {
+		p = problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but none of the nodes that Karpenter has launched for it in over %.0f minutes has taken it",
+			node.Name, promiseTime.Minutes()).because(joinAdvice)
+	}
 	if p == nil {
 		p = problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but no node has come for it in over %.0f minutes", node.Name, launchTime.Minutes())
 	}
@@ -45,6 +54,59 @@ func (b *blocked) hindered() *Problem {
 		p.because("that the pool has such a node is an assumption, as none has been seen")
 	}
 	return p.because(b.check.Tally(b.Snapshot.Nodes, fit.Every)...)
+}
+
+// static is the cause where the pod fits another node of a pool that does not grow.
+func (b *blocked) static() *Problem {
+	for _, pool := range b.Snapshot.Static {
+		if node := scheduling.Choose(b.state, b.check.Passing(b.check.OffersOf(pool), fit.Every)); node != nil && node.Offer.Certainty != snapshot.Assumed {
+			p := problem(v1alpha1.ReasonCapacityLimitReached, "it fits %s, but that pool is static: it keeps %s, whatever is Pending",
+				node.Name, words.Count(int(*pool.Replicas), "node"))
+			if why := cmp.Or(pool.Unavailable, pool.NotJoining, pool.Failing); why != "" {
+				p = problem(v1alpha1.ReasonCapacityUnavailable, "it fits %s, but that static pool gets no nodes", node.Name).because(why)
+			}
+			if has := len(pool.Nodes) + len(pool.Coming); int64(has) < *pool.Replicas {
+				p.because(fmt.Sprintf("it has only %d: check its limit on nodes, and that Karpenter's feature gate StaticCapacity is on", has))
+			}
+			p.Offer = node
+			return p.because(b.tally()...)
+		}
+	}
+	return nil
+}
+
+// barren is the cause where the pod would fit a pool for which Karpenter has no type, unless that pool only upsets its spread.
+func (b *blocked) barren() *Problem {
+	for _, pool := range b.Snapshot.Pools {
+		if pool.Barren == "" {
+			continue
+		}
+		if node := scheduling.Choose(b.state, b.check.Passing(b.check.OffersOf(pool), fit.Every)); node != nil {
+			return cmp.Or(b.spread(), problem(v1alpha1.ReasonCapacityUnavailable, "it would fit %s, but there is no such node to be had", node.Name).because(describeBarren(pool)))
+		}
+	}
+	return nil
+}
+
+func describeBarren(pool *snapshot.Pool) string {
+	return fmt.Sprintf("Karpenter says of %s: %s; check the zones and types that it lists", pool.Ref, pool.Barren)
+}
+
+// partner is the cause where the pod's affinity leaves it no node, and it would have one without that.
+func (b *blocked) partner() *Problem {
+	terms := snapshot.RequiredAffinity(&b.check.Pod.Spec)
+	if len(terms) == 0 || len(b.check.Passing(b.nodes, fit.Every&^fit.Affinity)) == 0 {
+		return nil
+	}
+	partners := b.check.Partners()
+	if len(partners) == 0 {
+		return problem(v1alpha1.ReasonUnschedulable, "its affinity asks for a place beside a pod with %s, and none runs", metav1.FormatLabelSelector(terms[0].LabelSelector))
+	}
+	places := lists.Map(partners, func(pod *snapshot.Pod) string {
+		return fmt.Sprintf("%s/%s on %s", pod.Namespace, pod.Name, b.state.NodeOf(pod).Name)
+	})
+	return problem(v1alpha1.ReasonUnschedulable, "its affinity ties it to the %s of %s, where it has no place", topology.Key(terms[0].TopologyKey).Noun(), words.List(places)).
+		because(b.check.Tally(b.check.Passing(b.nodes, fit.Affinity), fit.Every)...)
 }
 
 func (b *blocked) volume() *Problem {
@@ -78,7 +140,9 @@ func (b *blocked) hostPort() *Problem {
 	for _, node := range decisive {
 		for _, o := range b.check.Obstacles(node, fit.HostPort) {
 			if o.Pod.Workload != b.check.Pod.Workload {
-				return problem(v1alpha1.ReasonHostPortConflict, "%s holds host port %s on the nodes that it could use", o.Pod.Workload, o.Detail).because(b.tally()...)
+				p := problem(v1alpha1.ReasonHostPortConflict, "%s holds host port %s on the nodes that it could use", o.Pod.Workload, o.Detail)
+				p.addNew(append([]string{o.On(node)}, b.tally()...)...)
+				return p
 			}
 		}
 	}

@@ -28,6 +28,8 @@ type Problem struct {
 	Violations []*rules.Compliance
 	// Spread is the hard constraint that keeps pods Pending.
 	Spread *fit.SpreadCount
+	// Conflict is set where two rules cannot both hold, so that no move helps.
+	Conflict *rules.Conflict
 	// Offer is the node that a limit forbids.
 	Offer *snapshot.Node
 	// Largest is the most room that a node could have for a pod that is too large. It is zero where that is not certain.
@@ -56,10 +58,14 @@ type Cluster struct {
 	// Rehearsals are the API server's answers about workloads' next pods. They outrank the model of admission.
 	Rehearsals map[*snapshot.Workload]Rehearsal
 
+	// Stuck are the Pending pods that get no node by themselves.
+	Stuck []*snapshot.Pod
 	// waits says what each Pending pod that will get a node is waiting for.
 	waits map[*snapshot.Pod]string
 	// lingering are the pods that are stuck terminating on a node, which Soon still holds.
-	lingering   []*snapshot.Pod
+	lingering []*snapshot.Pod
+	// stalled are the nodes that Karpenter counts on, and that will not finish starting.
+	stalled     []*snapshot.Node
 	poolsUnread bool
 }
 
@@ -71,6 +77,13 @@ func From(state *fit.State, p policy.Policy) *Cluster {
 	c := &Cluster{Snapshot: state.Snapshot, Policy: p, Now: state, Rehearsals: map[*snapshot.Workload]Rehearsal{}, waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(state.Snapshot)}
 	c.playOut()
 	return c
+}
+
+// After gives a diagnosis of a state that a simulation has brought to rest, so that no pod in it waits for anything.
+func (c *Cluster) After(state *fit.State) *Cluster {
+	after := *c
+	after.Snapshot, after.Now, after.Soon, after.waits = state.Snapshot, state, state, nil
+	return &after
 }
 
 // GetsANode reports whether a Pending pod will have a node without help.
@@ -88,7 +101,7 @@ func (c *Cluster) Problems(w *snapshot.Workload) []*Problem {
 	}
 	asked := c.PolicyOf(w)
 	var problems []*Problem
-	for _, p := range slices.Concat(c.pending(w), c.outranked(w), c.placement(w, asked), c.mistakes(w, asked)) {
+	for _, p := range slices.Concat(c.pending(w), c.unattached(w), c.outranked(w), c.placement(w, asked), c.ineffective(w), c.mistakes(w, asked)) {
 		if slices.Contains(asked.Ignore, p.Reason) {
 			continue
 		}

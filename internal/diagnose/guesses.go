@@ -19,11 +19,18 @@ func (c *Cluster) offers(check *fit.Check) []*snapshot.Node {
 func (c *Cluster) believable(check *fit.Check, node *snapshot.Node) bool {
 	pool, signal := node.Pool, c.Snapshot.Signals[check.Pod.UID]
 	switch {
+	case pool.Barren != "":
+		return false
 	case node.Offer.Certainty == snapshot.Seen:
 		return true
 	case pool.Autoscaler == snapshot.ClusterAutoscaler:
 		return c.mayStillHelp(check.Pod, node)
 	case !signal.Declines() || c.soldOut(check.Pod, pool):
+		return true
+	case node.Offer.Withheld != "":
+		return true
+	case c.Now.OverLimit(node) != nil && (node.Offer.Certainty != snapshot.Assumed || signal.Kind != snapshot.DeclinedLabels):
+		// Karpenter does not try the types that a limit forbids, and then complains of the others.
 		return true
 	case signal.Kind == snapshot.DeclinedTooLarge || signal.Kind == snapshot.DeclinedLabels:
 		// A size that the pod does not fit is borne out, and says why in numbers.
@@ -32,7 +39,7 @@ func (c *Cluster) believable(check *fit.Check, node *snapshot.Node) bool {
 		return true
 	default:
 		// Karpenter turns pods with anti-affinity down until it knows where their siblings' nodes are.
-		return c.underWay(pool) || pool.Unavailable != "" || c.Now.OverLimit(node) != nil
+		return c.underWay(pool) || pool.Unavailable != ""
 	}
 }
 

@@ -1,10 +1,13 @@
 package diagnose_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -31,6 +34,11 @@ func aws(trait string, values ...string) requirement {
 func below(trait, bound string) requirement {
 	r := aws(trait, bound)
 	r.Operator = corev1.NodeSelectorOpLt
+	return r
+}
+
+func atLeast(values int, r requirement) requirement {
+	r.MinValues = &values
 	return r
 }
 
@@ -63,6 +71,10 @@ func (c *cluster) claim() *karpv1.NodeClaim {
 
 func (c *cluster) karpenterDeclines(message string) {
 	c.says("karpenter", "FailedScheduling", "Failed to schedule pod, "+message)
+}
+
+func barren(c *cluster, pool string) {
+	c.event("karpenter", "NoCompatibleInstanceTypes", "NodePool requirements filtered out all compatible available instance types", corev1.ObjectReference{Kind: "NodePool", Name: pool})
 }
 
 func TestWhatANodePoolCouldLaunch(t *testing.T) {
@@ -98,7 +110,30 @@ func TestWhatANodePoolCouldLaunch(t *testing.T) {
 			fresh(fixture.CPU("60"))(c)
 			c.karpenterDeclines("no instance type has enough resources, requirements=a In [b], resources={}")
 		}, tooLarge, "Karpenter says: no instance type has enough resources\n"},
-		{"a static pool", func(c *cluster) { fresh(fixture.CPU("1"))(c); c.pools[0].Spec.Replicas = new(int64(0)) }, unschedulable, ""},
+		{"a static pool", func(c *cluster) {
+			fresh(fixture.CPU("1"), types("m5.large"))(c)
+			c.pools[0].Spec.Replicas = new(int64(0))
+		}, limited, "that pool is static"},
+		{"one that is being filled", func(c *cluster) {
+			fresh(fixture.CPU("1"), types("m5.large"))(c)
+			c.pools[0].Spec.Replicas = new(int64(1))
+		}, waiting, "is launching"},
+		{"a limit that leaves only small types", func(c *cluster) {
+			fresh(fixture.CPU("7"), types("m5.large", "m5.2xlarge"))(c)
+			limit(c.pools[0], 100, 96)
+			c.karpenterDeclines("no instance type has enough resources")
+		}, limited, "a new m5.2xlarge"},
+		{"fewer types than minValues", fresh(fixture.CPU("3"), atLeast(2, types("m5.large", "m5.xlarge"))), unschedulable, "1 value of node.kubernetes.io/instance-type, and minValues demands 2"},
+		{"as many as minValues", fresh(fixture.CPU("1"), atLeast(2, types("m5.large", "m5.xlarge"))), waiting, ""},
+		{"one family of an open pool", fresh(fixture.NodeSelector(instanceType, "m5.large"), atLeast(2, aws("family", "c5", "m5", "r5"))), unschedulable, "minValues demands 2"},
+		{"a LimitRange that fattens a DaemonSet", func(c *cluster) {
+			fresh(memory("6Gi"), types("m5.large"))(c)
+			c.Raw.LimitRanges = []*corev1.LimitRange{{ObjectMeta: fixture.Meta("LimitRange", "default", "defaults"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
+				{Type: corev1.LimitTypeContainer, DefaultRequest: snapshot.Resources{Memory: 2 << 30}.List()},
+			}}}}
+			c.claim()
+			c.says("karpenter", "Nominated", "Pod should schedule on: nodeclaim/default-abcde")
+		}, tooLarge, "LimitRange/defaults gives DaemonSet/agent in default 2Gi memory"},
 		{"a volume in a zone that it has", func(c *cluster) {
 			c.launched("a")
 			c.pool("default", in(string(zone), "zone-a", "zone-b"))
@@ -139,6 +174,12 @@ func TestDomainsUnderKarpenter(t *testing.T) {
 		{"minDomains", third(ab, fixture.HardSpread(zone, minDomains(3)), alone), tooFew, "minDomains 3"},
 		{"only its own zones", third(ab, fixture.HardSpread(zone), alone), waiting, ""},
 		{"another pool's zone", third(ab, fixture.HardSpread(zone), other), unreachable, "zone-c is counted for NodePool/other"},
+		{"a zone with no offering", func(c *cluster) {
+			third(ab, fixture.HardSpread(zone), other)(c)
+			c.Raw.Pods[2].Spec.NodeSelector = nil
+			barren(c, "other")
+		}, unreachable, "Karpenter says of NodePool/other"},
+		{"a static pool's zone is not counted", third(ab, fixture.HardSpread(zone), func(c *cluster) { other(c); c.pools[1].Spec.Replicas = new(int64(0)) }), waiting, ""},
 		{"a tainted pool's zone", third(ab, fixture.HardSpread(zone), otherTainted), unreachable, "zone-c"},
 		{"a tainted pool, honoured", third(ab, fixture.HardSpread(zone, honor), otherTainted), waiting, ""},
 		{"another pool is open to any zone", third(ab, fixture.HardSpread(zone), func(c *cluster) { c.pool("other") }), unreachable, "no object names"},
@@ -166,6 +207,19 @@ func TestWhyKarpenterLaunchesNothing(t *testing.T) {
 			c.event("karpenter", "InsufficientCapacityError", message, corev1.ObjectReference{Kind: "NodeClaim", Name: "default-abcde"})
 		}
 	}
+	launchedAgo := func(c *cluster, age time.Duration) *karpv1.NodeClaim {
+		claim := c.claim()
+		claim.CreationTimestamp, claim.Status = fixture.Ago(age), karpv1.NodeClaimStatus{ProviderID: "i-1", Allocatable: c.Raw.Nodes[0].Status.Allocatable}
+		return claim
+	}
+	starting := func(age time.Duration, agent ...fixture.Option) func(*cluster, *karpv1.NodePool) {
+		return func(c *cluster, pool *karpv1.NodePool) {
+			taints := []corev1.Taint{fixture.Taint("example.com/agent")}
+			pool.Spec.Template.Spec.StartupTaints, launchedAgo(c, age).Status.NodeName = taints, "new"
+			c.Node(node{Name: "new", Taints: taints, Created: fixture.Ago(age).Time, Labels: map[string]string{karpv1.NodePoolLabelKey: "default"}})
+			c.DaemonSet("agent", agent...)
+		}
+	}
 	nothing := func(*cluster, *karpv1.NodePool) {}
 	run(t, []scenario{
 		{"it has had no time", second(time.Minute, nothing), waiting, ""},
@@ -183,7 +237,41 @@ func TestWhyKarpenterLaunchesNothing(t *testing.T) {
 		{"a limit, and a second pool", second(time.Second, func(c *cluster, p *karpv1.NodePool) { limit(p, 4, 4); c.pool("spare") }), waiting, "NodePool/spare"},
 		{"another pool's limit", second(time.Minute, func(c *cluster, _ *karpv1.NodePool) {
 			c.karpenterDeclines("all available instance types exceed limits for nodepool (NodePool=gpu)")
-		}), waiting, ""},
+		}), unschedulable, "yet Karpenter launches none"},
+		{"a refusal that knew of the node under way", second(time.Minute, func(c *cluster, _ *karpv1.NodePool) {
+			launchedAgo(c, 10*time.Second)
+			c.karpenterDeclines("incompatible requirements, key team")
+		}), unschedulable, "Karpenter says"},
+		{"a node that has not joined yet", second(9*time.Minute, func(c *cluster, _ *karpv1.NodePool) { launchedAgo(c, 9*time.Minute) }), waiting, "is launching"},
+		{"one that does not", second(11*time.Minute, func(c *cluster, _ *karpv1.NodePool) { launchedAgo(c, 11*time.Minute) }), unavailable, "do not join the cluster"},
+		{"its successor", second(16*time.Minute, func(c *cluster, _ *karpv1.NodePool) {
+			c.says("karpenter", "Nominated", "Pod should schedule on: nodeclaim/default-first")
+			c.Raw.Events[0].LastTimestamp = fixture.Ago(16 * time.Minute)
+			launchedAgo(c, 10*time.Second)
+			c.says("karpenter", "Nominated", "Pod should schedule on: nodeclaim/default-abcde")
+		}), unavailable, "none of the nodes that Karpenter has launched"},
+		{"a pool whose nodes are known not to", second(time.Second, func(c *cluster, p *karpv1.NodePool) {
+			launchedAgo(c, time.Second)
+			p.Status.Conditions = []status.Condition{{Type: karpv1.ConditionTypeNodeRegistrationHealthy, Status: metav1.ConditionFalse, Reason: "RegistrationFailed"}}
+		}), unavailable, "RegistrationFailed"},
+		{"a launch in another pool is no progress", second(4*time.Minute, func(c *cluster, _ *karpv1.NodePool) {
+			c.pool("busy").Spec.Template.Spec.Taints = []corev1.Taint{fixture.Taint("theirs")}
+			c.claim().Labels[karpv1.NodePoolLabelKey] = "busy"
+		}), unavailable, "has asked for none"},
+		{"Ready is Unknown", second(time.Second, func(_ *cluster, p *karpv1.NodePool) {
+			p.StatusConditions().SetUnknown(karpv1.ConditionTypeNodeClassReady)
+		}), unavailable, "not Ready"},
+		{"a pool that Karpenter never took up", second(time.Second, func(_ *cluster, p *karpv1.NodePool) { p.Name, p.ResourceVersion = "new", "7" }), unavailable, "has not taken the pool up"},
+		{"a pool with a long name", second(time.Minute, func(c *cluster, p *karpv1.NodePool) {
+			p.Name = strings.Repeat("long-", 12) + "x"
+			c.event("karpenter", "InsufficientCapacityError", "sold out", corev1.ObjectReference{Kind: "NodeClaim", Name: p.Name[:58] + "abcde"})
+		}), unavailable, "sold out"},
+		{"a pool with no type", second(time.Second, func(c *cluster, _ *karpv1.NodePool) { barren(c, "default") }), unavailable, "filtered out all"},
+		{"a startup taint", second(time.Minute, starting(time.Minute)), waiting, "still tainted example.com/agent (which no DaemonSet tolerates"},
+		{"that nothing lifts", second(4*time.Minute, starting(4*time.Minute)), unavailable, "has not finished starting, and is still tainted example.com/agent"},
+		{"that an agent may yet lift", second(4*time.Minute, starting(4*time.Minute, fixture.Tolerate(""))), waiting, "still tainted example.com/agent\n"},
+		{"and does not", second(16*time.Minute, starting(16*time.Minute, fixture.Tolerate(""))), unavailable, "has not finished starting"},
+		{"a starting node that its DaemonSets will fill", second(time.Minute, starting(time.Minute, fixture.Tolerate(""), fixture.CPU("2"))), unschedulable, "it fits no node"},
 		{"the cloud has none", second(time.Minute, failed("creating instance, insufficient capacity")), unavailable, "insufficient capacity"},
 		{"a cloud quota", second(time.Minute, failed("with fleet error(s), VcpuLimitExceeded")), limited, "VcpuLimitExceeded"},
 		{"a launch error", second(time.Minute, func(c *cluster, _ *karpv1.NodePool) {

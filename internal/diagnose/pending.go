@@ -48,7 +48,7 @@ func (c *Cluster) pending(w *snapshot.Workload) []*Problem {
 		if p.Severity == finding.Info {
 			continue
 		}
-		p.because(c.lingerers(p.Pods[0])...)
+		p.because(c.lingerers(p.Pods[0])...).because(c.sharedSelectors(p.Pods[0])...)
 		if !p.Pods[0].IsDaemon() {
 			p.because(c.autoscalerNotes(p.Pods[0])...)
 		}
@@ -109,7 +109,9 @@ func (c *Cluster) explainIn(state *fit.State, check *fit.Check) *Problem {
 	b := &blocked{Cluster: c, state: state, check: check, offers: c.offers(check)}
 	b.nodes = slices.Concat(state.Nodes(), b.offers)
 	b.eligible = check.Passing(b.nodes, fit.Fixed&^fit.SpreadLabel)
-	for _, cause := range []func() *Problem{b.hindered, b.volume, b.tooLarge, b.spread, b.crowded, b.hostPort, b.hiddenGroup} {
+	for _, cause := range []func() *Problem{
+		b.hindered, b.static, b.barren, b.volume, b.tooLarge, b.conflict, b.spread, b.crowded, b.hostPort, b.partner, b.hiddenGroup,
+	} {
 		if p := cause(); p != nil {
 			return p
 		}

@@ -30,7 +30,11 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 			domains[domain] = finding.Domain{Name: domain, Replicas: domains[domain].Replicas + 1}
 		}
 	}
-	reachable := check.Reach().Domains(key)
+	reachable, launchable := check.Reach().Domains(key), map[string]bool{}
+	for _, offer := range check.Passing(offers, fit.Fixed) {
+		domain, _ := name(offer)
+		launchable[domain] = true
+	}
 	var usable, unusable int
 	nodes := c.Snapshot.Nodes
 	if key != topology.Node {
@@ -42,11 +46,7 @@ func (c *Cluster) picture(state *fit.State, check *fit.Check, key topology.Key, 
 			continue
 		}
 		value, _ := key.Value(node.Labels)
-		launchable := slices.ContainsFunc(offers, func(offer *snapshot.Node) bool {
-			offered, _ := name(offer)
-			return offered == domain && check.Passes(offer, fit.Fixed)
-		})
-		if reachable[value] != nil || launchable {
+		if reachable[value] != nil || launchable[domain] {
 			if usable++; usable <= emptyShown {
 				domains[domain] = finding.Domain{Name: domain}
 			}

@@ -61,7 +61,15 @@ func (c *Cluster) broken(w *snapshot.Workload, s *rules.Compliance) *Problem {
 	if s.Source == rules.SpreadAnnotation {
 		p.because(fmt.Sprintf("%s asks for %s with at most %s in each", v1alpha1.AnnotationSpread, domains(s.Available, s.Key), words.Count(s.Cap(), "replica")))
 	}
-	p.because(fmt.Sprintf("moving %s would satisfy the rule", words.Count(s.Excess, "replica")))
+	if s.Source == rules.SpreadConstraint && !s.Soft {
+		p.Conflict = rules.ConflictOf(c.Now, s.Check())
+	}
+	if p.Conflict != nil {
+		p.because(fmt.Sprintf("%s; no move helps, and a rollout may stall", p.Conflict))
+	} else {
+		p.because(fmt.Sprintf("moving %s would satisfy the rule", words.Count(s.Excess, "replica")))
+	}
+	p.because(c.sharedSelectors(s.Check().Pod)...)
 	p.Key, p.Violations, p.Distribution = s.Key, []*rules.Compliance{s}, c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
 	return p
 }

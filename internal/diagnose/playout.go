@@ -2,13 +2,12 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
@@ -23,6 +22,8 @@ const (
 	stallTime = 3 * time.Minute
 	// launchTime is how long a pod may wait for nodes that are asked for, but never take it.
 	launchTime = 20 * time.Minute
+	// promiseTime is how long Karpenter may go on naming new nodes for a pod.
+	promiseTime = 10 * time.Minute
 )
 
 // playOut binds, in the scheduler's order, each Pending pod that will get a node without help.
@@ -42,12 +43,14 @@ func (c *Cluster) playOut() {
 	if len(queue) == 0 {
 		return
 	}
-	coming := c.Soon.Coming()
+	c.surveyStarts()
+	coming := lists.Filter(c.Soon.Coming(), func(node *snapshot.Node) bool { return node.Pool.NotJoining == "" })
 	// One pod's place can open another's, through affinity or a spread, so go round until nothing changes.
 	for before := 0; len(queue) != before; {
 		before = len(queue)
 		queue = scheduling.Serve(c.Snapshot, queue, func(pod *snapshot.Pod) bool { return c.place(pod, coming) })
 	}
+	c.Stuck = queue
 }
 
 // place binds a pod where it will end up, and records what it waits for.
@@ -73,7 +76,7 @@ func (c *Cluster) place(pod *snapshot.Pod, coming []*snapshot.Node) bool {
 func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
 	pod, nodes := check.Pod, c.Snapshot.Nodes
 	if node := c.Snapshot.Node(pod.Status.NominatedNodeName); node != nil && c.nominationHolds(check, node) {
-		return node, "the scheduler has nominated " + node.Name
+		return node, "the scheduler has nominated " + node.Name + c.leavers(pod, node, ", where it waits for ")
 	}
 	if name := pod.PinnedTo(); name != "" && pod.IsDaemon() {
 		if node = c.Snapshot.Node(name); node == nil || snapshot.BeingRemoved(node.Node) {
@@ -85,7 +88,7 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 		free := c.Now.Check(pod).Passing(fitting, fit.Every)
 		if len(free) == 0 {
 			node = scheduling.Choose(c.Soon, fitting)
-			return node, "it fits " + node.Name + " once terminating pods have gone"
+			return node, "it fits " + node.Name + " once terminating pods have gone" + c.leavers(pod, node, ": ")
 		}
 		if !c.overruled(pod, free) {
 			node = scheduling.Choose(c.Soon, free)
@@ -94,8 +97,8 @@ func (c *Cluster) findPlace(check *fit.Check, coming []*snapshot.Node) (node *sn
 		return nil, ""
 	}
 	for _, node := range nodes {
-		if c.Snapshot.Starting(node) && c.fitsOnceStarted(check, node) {
-			return node, node.Name + " is starting"
+		if c.Snapshot.Starting(node) && c.fitsOnceStarted(check, node) && !slices.Contains(c.stalled, node) && !c.refusedAfter(pod, node.CreationTimestamp.Time) {
+			return node, node.Name + " is starting" + c.startupNote(check, node)
 		}
 	}
 	if c.waited(pod) < reactionTime && !schedulerRefused(pod) {
@@ -115,57 +118,46 @@ func (c *Cluster) nominationHolds(check *fit.Check, node *snapshot.Node) bool {
 	return check.Fits(node) || len(victims) > 0 && !slices.ContainsFunc(c.Soon.PodsOn(node), (*snapshot.Pod).Terminating)
 }
 
-// fitsOnceStarted reports whether all that is in the pod's way is a taint that will go, or a device that will come.
-func (c *Cluster) fitsOnceStarted(check *fit.Check, node *snapshot.Node) bool {
-	_, lasting := check.First(node, fit.Every, func(o fit.Obstacle) bool {
-		passes := o.Rule == fit.Taint && node.Outgrows(o.Taint, c.Snapshot.Now)
-		return !passes && (o.Rule != fit.Room || o.Need > o.Free+c.Snapshot.Awaited[node.Name].Get(o.Resource))
-	})
-	return !lasting
-}
-
-// stillAwaits gives the cause where Karpenter counts on a node whose device has not come, and so launches no other. Else it is nil.
-func (c *Cluster) stillAwaits(check *fit.Check) *Problem {
-	for _, name := range slices.Sorted(maps.Keys(c.Snapshot.Awaited)) {
-		node := c.Snapshot.Node(name)
-		if missing, lacks := check.First(node, fit.Room, func(fit.Obstacle) bool { return true }); lacks && c.fitsOnceStarted(check, node) {
-			return problem(v1alpha1.ReasonCapacityUnavailable, "%s was launched with %s, and does not show it", name, missing.Resource).
-				because("check the device plugin on that node; Karpenter counts on it, and launches no other")
-		}
-	}
-	return nil
-}
-
 func (c *Cluster) findNewNode(check *fit.Check, coming []*snapshot.Node) (node *snapshot.Node, wait string) {
 	pod := check.Pod
-	if c.waited(pod) > launchTime && !c.anyLaunchSince(c.Snapshot.Now.Add(-stallTime)) {
+	if c.stillAwaits(check) != nil || c.promisedInVain(pod) {
 		return nil, ""
 	}
-	if c.stillAwaits(check) != nil {
-		return nil, ""
+	// Only a launch in the node's own pool is progress, or a busy cluster would never warn.
+	inTime := func(node *snapshot.Node) bool {
+		return c.waited(pod) <= launchTime || c.Snapshot.Now.Sub(node.Pool.LastLaunch) < stallTime
 	}
 	for _, node := range slices.Concat(c.Soon.Added(), coming) {
-		if check.Fits(node) && (fit.IsComing(node) || c.believable(check, node) && c.hindrance(check, node) == nil) {
+		if !inTime(node) || !check.Fits(node) {
+			continue
+		}
+		if fit.IsComing(node) && !c.refusedAfter(pod, node.Pool.LastLaunch) || !fit.IsComing(node) && c.believable(check, node) && c.hindrance(check, node) == nil {
 			return node, "it fits " + node.Name
 		}
 	}
 	offers := lists.Filter(check.Passing(c.offers(check), fit.Every), func(node *snapshot.Node) bool {
-		return c.blockedByKarpenter(check, node) == nil && c.hindrance(check, node) == nil
+		return inTime(node) && c.blockedByKarpenter(check, node) == nil && c.hindrance(check, node) == nil
 	})
 	if node := scheduling.Choose(c.Soon, offers); node != nil {
 		return node, fmt.Sprintf("%s can launch %s", node.Pool.Autoscaler, node.Name)
 	}
 	signal := c.Snapshot.Signals[pod.UID]
-	if signal.Kind == snapshot.Launching && c.Snapshot.Now.Sub(signal.Time) < launchTime && (len(c.Snapshot.Pools) == 0 || c.anyUnderWay()) {
+	if signal.Kind == snapshot.Launching && c.Snapshot.Now.Sub(signal.Time) < launchTime && (len(c.Snapshot.Pools) == 0 || c.anyUnderWay()) && !c.misled(check) {
 		return nil, fmt.Sprintf("%s says: %s", signal.From, signal.Text)
 	}
 	return nil, ""
 }
 
-// overruled reports whether the scheduler has long refused a pod that seems to have fitted for as long.
-// It tries each Pending pod at least every five minutes.
+// unmodelledRefusals are the scheduler's words for what no object that was read may show.
+var unmodelledRefusals = []string{"exceed max volume count", "didn't find available persistent volumes", "no available disk", "not have enough free storage"}
+
+// overruled reports whether the scheduler has refused a pod that seems to have fitted for as long.
+// It tries each Pending pod at least every five minutes, so that a refusal for a modelled cause may be out of date until then.
 func (c *Cluster) overruled(pod *snapshot.Pod, fitting []*snapshot.Node) bool {
-	const retried = 6 * time.Minute
+	retried, refusal := 6*time.Minute, snapshot.PodCondition(pod.Pod, corev1.PodScheduled).Message
+	if slices.ContainsFunc(unmodelledRefusals, func(cause string) bool { return strings.Contains(refusal, cause) }) {
+		return slices.ContainsFunc(fitting, func(node *snapshot.Node) bool { return !node.CreationTimestamp.After(pod.CreationTimestamp.Time) })
+	}
 	return c.waited(pod) > retried && slices.ContainsFunc(fitting, func(node *snapshot.Node) bool {
 		return c.Snapshot.Now.Sub(node.CreationTimestamp.Time) > retried
 	})

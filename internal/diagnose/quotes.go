@@ -24,7 +24,7 @@ func (c *Cluster) autoscalerNotes(pod *snapshot.Pod) []string {
 
 func lacksPools(s *snapshot.Snapshot) bool {
 	underKarpenter := func(n *snapshot.Node) bool { return n.Labels["karpenter.sh/nodepool"] != "" }
-	return s.Unread("nodepools", "") || len(s.Pools) == 0 && slices.ContainsFunc(s.Nodes, underKarpenter)
+	return s.Unread("nodepools", "") || len(s.Pools)+len(s.Static) == 0 && slices.ContainsFunc(s.Nodes, underKarpenter)
 }
 
 // gist cuts Karpenter's message, which lists every requirement of every pool, to one clause, if possible about a pool that the pod could use.

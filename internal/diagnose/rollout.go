@@ -34,9 +34,10 @@ func (c *Cluster) explainRollout(check *fit.Check) *Problem {
 	}
 	// A rule that the whole new revision cannot meet is the cause, whatever the old one does.
 	after := c.Soon.Without(old...)
+	batch := scheduling.NewBatch(after)
 	for i := len(after.Replicas(w)); i < w.Desired(); i++ {
 		next := pod.Variant(func(p *corev1.Pod) { p.Name = fmt.Sprintf("%s-%d", pod.Name, i) })
-		if c.landBelievably(after, next) == nil {
+		if batch.Schedule(next, c.believablyLaunchable) == nil {
 			return c.explainIn(after, after.Check(next))
 		}
 	}
@@ -53,24 +54,15 @@ func (c *Cluster) explainRollout(check *fit.Check) *Problem {
 		because(fmt.Sprintf("%s with maxSurge %d and maxUnavailable %d: %d must stay available, and %d %s",
 			words.Count(w.Desired(), "replica"), surge, unavailable, w.Desired()-unavailable, c.Available(w), words.Verb(c.Available(w), "is", "are")))
 	if offer := c.explainIn(c.Soon, check); offer.Reason == v1alpha1.ReasonCapacityLimitReached || offer.Reason == v1alpha1.ReasonCapacityUnavailable {
+		p.Offer = offer.Offer
 		p.because("no new node will end it: " + offer.Message)
 	}
 	return p
 }
 
-// landBelievably is fit's Land, without the nodes that the pod's autoscaler has said it will not launch.
-func (c *Cluster) landBelievably(state *fit.State, pod *snapshot.Pod) *snapshot.Node {
-	if node := scheduling.Schedule(state, pod, false); node != nil {
-		return node
-	}
-	check := state.Check(pod)
-	node := scheduling.Choose(state, lists.Filter(check.Launchable(), func(n *snapshot.Node) bool {
-		return c.believable(check, n) && c.hindrance(check, n) == nil
-	}))
-	if node != nil {
-		state.Bind(pod, node)
-	}
-	return node
+// believablyLaunchable leaves out the nodes that the pod's autoscaler has said it will not launch.
+func (c *Cluster) believablyLaunchable(check *fit.Check) []*snapshot.Node {
+	return lists.Filter(check.Launchable(), func(node *snapshot.Node) bool { return c.believable(check, node) && c.hindrance(check, node) == nil })
 }
 
 // rolloutWait says why the Deployment controller will still take an old pod away, or is empty.
@@ -94,11 +86,15 @@ func (c *Cluster) Available(w *snapshot.Workload) int {
 
 func (c *Cluster) inTheWay(check *fit.Check, nodes []*snapshot.Node, old []*snapshot.Pod) []string {
 	var lines []string
+	oldOn := map[*snapshot.Node]*snapshot.Pod{}
+	for _, pod := range slices.Backward(old) {
+		oldOn[pod.Node] = pod
+	}
 	for _, node := range nodes {
 		o := check.Obstacles(node, fit.Every)[0]
 		line := o.On(node)
-		if i := slices.IndexFunc(old, func(p *snapshot.Pod) bool { return p.Node == node }); o.Rule == fit.Room && i >= 0 {
-			line += fmt.Sprintf("; the old pod %s holds %s", old[i].Name, fit.Figure(o.Resource, old[i].Requests.Get(o.Resource)))
+		if pod := oldOn[node]; o.Rule == fit.Room && pod != nil {
+			line += fmt.Sprintf("; the old pod %s holds %s", pod.Name, fit.Figure(o.Resource, pod.Requests.Get(o.Resource)))
 		} else if o.Rule&(fit.AntiAffinity|fit.Repelled) != 0 {
 			line += fmt.Sprintf(" (the old pod %s)", o.Pod.Name)
 		}

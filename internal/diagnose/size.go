@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 func (b *blocked) tooLarge() *Problem {
@@ -34,6 +37,7 @@ func (b *blocked) tooLarge() *Problem {
 		}
 		p.because(line)
 	}
+	p.because(b.fattened(nearest, requests.Beyond(p.Largest))...)
 	if nearest.Offer != nil && nearest.Offer.Basis != "" {
 		p.because("no such node has been seen, so that size is from " + nearest.Offer.Basis)
 	}
@@ -63,4 +67,44 @@ func (b *blocked) qualify(p *Problem) {
 
 func (b *blocked) largeEnough(node *snapshot.Node) bool {
 	return b.check.Pod.Requests.FitsIn(b.state.EmptyRoom(node))
+}
+
+// addedByAdmission gives what a DaemonSet's pod asks for beyond its template.
+func addedByAdmission(pod *snapshot.Pod) snapshot.Resources {
+	if pod.Workload.DaemonSet == nil {
+		return snapshot.Resources{}
+	}
+	return pod.Requests.Beyond(snapshot.NewPod(&corev1.Pod{Spec: pod.Workload.Template.Spec}, nil).Requests)
+}
+
+// fattened names the DaemonSets that take more of what a node lacks than their templates say, and what makes them.
+func (b *blocked) fattened(node *snapshot.Node, lacking snapshot.Resources) (lines []string) {
+	for _, pod := range b.state.PodsOn(node) {
+		for name, added := range addedByAdmission(pod).All() {
+			if lacking.Get(name) == 0 {
+				continue
+			}
+			source := "admission"
+			if limits := lists.Find(b.Snapshot.LimitRanges, func(l *corev1.LimitRange) bool {
+				return l.Namespace == pod.Namespace && slices.ContainsFunc(l.Spec.Limits, func(item corev1.LimitRangeItem) bool { _, ok := item.DefaultRequest[name]; return ok })
+			}); limits != nil {
+				source = "LimitRange/" + limits.Name
+			}
+			lines = append(lines, fmt.Sprintf("%s gives %s in %s %s that its template does not ask for; an autoscaler that goes by the template launches nodes that are too small",
+				source, pod.Workload, pod.Namespace, snapshot.Amount(name, added)))
+		}
+	}
+	return words.Lines(lines)
+}
+
+// misled reports whether the pod would fit a node on offer only if the DaemonSets were as small as their templates.
+func (c *Cluster) misled(check *fit.Check) bool {
+	offers := check.Passing(c.offers(check), fit.Fixed)
+	return len(check.Passing(offers, fit.Room)) == 0 && slices.ContainsFunc(offers, func(node *snapshot.Node) bool {
+		room := c.Soon.EmptyRoom(node)
+		for _, daemon := range node.Pods {
+			room = room.Plus(addedByAdmission(daemon))
+		}
+		return check.Pod.Requests.FitsIn(room)
+	})
 }

@@ -10,10 +10,22 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
+
+// conflict is the cause where two hard spreads leave no place for all replicas.
+func (b *blocked) conflict() *Problem {
+	conflict := rules.ConflictOf(b.state, b.check)
+	if conflict == nil || len(b.check.Passing(b.nodes, fit.Every&^fit.Spread)) == 0 {
+		return nil
+	}
+	p := problem(v1alpha1.ReasonNotEnoughDomains, "%s", conflict)
+	p.Conflict, p.Key, p.Distribution = conflict, conflict.Coarse.Key, b.picture(b.state, b.check, conflict.Coarse.Key, nil)
+	return p
+}
 
 // spread is the cause where a hard spread is all that keeps the pod off some node.
 func (b *blocked) spread() *Problem {
@@ -79,6 +91,9 @@ func (b *blocked) karpentersSpread(view *fit.KarpenterSpread) *Problem {
 		if !usable[domain] {
 			unreachable = append(unreachable, domain)
 			evidence = append(evidence, fmt.Sprintf("%s is counted for %s, which has no node there that the pod can use", domain, poolNames(view.Offered[domain])))
+			if pool := lists.Find(view.Offered[domain], func(pool *snapshot.Pool) bool { return pool.Barren != "" }); pool != nil {
+				evidence = append(evidence, describeBarren(pool))
+			}
 		}
 	}
 	if len(unreachable) == 0 && len(view.Unbounded) == 0 {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
@@ -29,4 +32,23 @@ func (c *Cluster) lingerers(pod *snapshot.Pod) []string {
 		}
 	}
 	return words.Lines(lines)
+}
+
+// leavers names, after a lead, the terminating pods that keep a pod off a node for now. It is empty if there are none.
+func (c *Cluster) leavers(pod *snapshot.Pod, node *snapshot.Node, lead string) string {
+	var leaving []*snapshot.Pod
+	for _, o := range c.Now.Check(pod).Obstacles(node, fit.Every) {
+		if o.Pod != nil {
+			leaving = append(leaving, o.Pod)
+		} else {
+			leaving = append(leaving, node.Pods...)
+		}
+	}
+	names := lists.Map(lists.Filter(leaving, (*snapshot.Pod).Terminating), func(other *snapshot.Pod) string {
+		return fmt.Sprintf("%s/%s (grace period %ds)", other.Namespace, other.Name, ptr.Deref(other.DeletionGracePeriodSeconds, 0))
+	})
+	if slices.Sort(names); len(names) == 0 {
+		return ""
+	}
+	return lead + words.List(slices.Compact(names))
 }

@@ -81,4 +81,6 @@ type Patch struct {
 	Description string             `json:"description"`
 	Type        PatchType          `json:"type"`
 	Patch       json.RawMessage    `json:"patch"`
+	// ReadyLost is the most Ready replicas that are down at once while it is rolled out, with those that it preempts.
+	ReadyLost int `json:"readyLost,omitempty"`
 }

@@ -17,6 +17,7 @@ type neighbours struct {
 	wanted []corev1.PodAffinityTerm
 	// welcoming are the domains with a pod that matches all wanted terms.
 	welcoming map[label]bool
+	partners  []*snapshot.Pod
 	// first is set where the pod may start its own group: it matches its terms and nothing else does.
 	first              bool
 	avoided, repelling taken
@@ -56,6 +57,7 @@ func (c *Check) findWelcoming() {
 		if !matchesAll(other) {
 			continue
 		}
+		n.partners = append(n.partners, other)
 		for _, term := range n.wanted {
 			if value, ok := node.Labels[term.TopologyKey]; ok {
 				n.welcoming[label{term.TopologyKey, value}] = true
@@ -128,6 +130,11 @@ func (n *neighbours) affinity(node *snapshot.Node, r report) bool {
 		}
 	}
 	return true
+}
+
+// Partners lists the bound pods that match all of the pod's required affinity terms, in order.
+func (c *Check) Partners() []*snapshot.Pod {
+	return slices.SortedFunc(slices.Values(c.neighbourhood().partners), func(a, b *snapshot.Pod) int { return snapshot.CompareReferences(a.Ref(), b.Ref()) })
 }
 
 // Dependents lists the bound pods that have a required affinity to this one.

@@ -17,6 +17,7 @@ type Check struct {
 	selection selection
 	ports     []hostPort
 	volumes   volumeNeeds
+	attached  []attachment
 	// spreadKeys are what its hard spreads divide by.
 	spreadKeys []*Column
 
@@ -36,6 +37,7 @@ func (s *State) Check(pod *snapshot.Pod) *Check {
 		selection: s.selectionOf(pod),
 		ports:     hostPorts(pod.Pod),
 		volumes:   s.volumeNeeds(pod),
+		attached:  s.attachmentsOf(pod),
 	}
 	for i := range pod.Spec.TopologySpreadConstraints {
 		if constraint := &pod.Spec.TopologySpreadConstraints[i]; IsHard(constraint) {
@@ -103,6 +105,7 @@ func (c *Check) visit(node *snapshot.Node, rules Rule, r report) bool {
 		(rules&NodeAffinity == 0 || c.selection.matches(node) || r(Obstacle{Rule: NodeAffinity})) &&
 		(rules&Volume == 0 || c.volumes.visit(node, r)) &&
 		(rules&Room == 0 || c.room(node, r)) &&
+		(rules&Attachments == 0 || c.attachments(node, r)) &&
 		(rules&HostPort == 0 || c.hostPorts(node, r)) &&
 		(rules&Affinity == 0 || c.neighbourhood().affinity(node, r)) &&
 		(rules&AntiAffinity == 0 || c.neighbourhood().avoided.visit(node, AntiAffinity, r)) &&

@@ -24,6 +24,8 @@ type index struct {
 
 	columns memo[topology.Key, *Column]
 	reaches memo[string, *Reach]
+	offers  offerCache
+	daemons memo[*snapshot.Workload, *snapshot.Pod]
 }
 
 func newIndex(s *snapshot.Snapshot) *index {

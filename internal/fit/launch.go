@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,12 +18,32 @@ import (
 // Offers lists the nodes that autoscalers could launch, each with the DaemonSet
 // pods that it would get. They differ in every label that the pod's rules or
 // the given keys read. Whether the pod fits them, or a limit allows them, is still open.
+// Other checks may be given the same nodes, so the caller must not change them.
 func (c *Check) Offers(keys ...topology.Key) []*snapshot.Node {
+	if len(c.state.Snapshot.Pools) == 0 {
+		return nil
+	}
 	var nodes []*snapshot.Node
+	question := c.question(keys)
 	for _, pool := range c.state.Snapshot.Pools {
-		nodes = append(nodes, c.OffersOf(pool, keys...)...)
+		nodes = append(nodes, c.state.index.offers.get(offersKey{pool, question}, func() []*snapshot.Node { return c.OffersOf(pool, keys...) })...)
 	}
 	return nodes
+}
+
+// question is equal for pods that every pool gives the same offers.
+func (c *Check) question(keys []topology.Key) string {
+	spec := &c.Pod.Spec
+	signature, _ := json.Marshal(struct { // these types always encode
+		Labels   map[string][]string
+		Requests corev1.ResourceList
+		Selector map[string]string
+		Terms    []corev1.NodeSelectorTerm
+		Pins     []VolumePin
+		Blocked  string
+		Added    int
+	}{c.labelsThatMatter(keys), c.Pod.Requests.List(), spec.NodeSelector, snapshot.RequiredNodeTerms(spec), c.volumes.pins, c.volumes.blocked, len(c.state.Added())})
+	return string(signature)
 }
 
 // OffersOf is Offers for one pool, which need not exist.
@@ -32,6 +53,9 @@ func (c *Check) OffersOf(pool *snapshot.Pool, keys ...topology.Key) []*snapshot.
 	request.AvoidedTypes, request.DaemonLabels = c.avoidedTypes(), selectedLabels(daemons)
 	request.Daemons = func(labels map[string]string) snapshot.Resources {
 		return c.state.nodeFor(pool, &snapshot.Offer{Labels: labels}, request.Serial, daemons).Daemons
+	}
+	request.Admits = func(labels map[string]string) bool {
+		return c.Passes(c.state.nodeFor(pool, &snapshot.Offer{Labels: labels}, request.Serial, nil), NodeAffinity|Volume)
 	}
 	offers := pool.Catalogue.Offers(request)
 	nodes := make([]*snapshot.Node, len(offers))
@@ -45,7 +69,7 @@ func (c *Check) OffersOf(pool *snapshot.Pool, keys ...topology.Key) []*snapshot.
 func (s *State) Coming() []*snapshot.Node {
 	var nodes []*snapshot.Node
 	daemons := s.daemonChecks()
-	for _, pool := range s.Snapshot.Pools {
+	for _, pool := range slices.Concat(s.Snapshot.Pools, s.Snapshot.Static) {
 		for i := range pool.Coming {
 			node := s.nodeFor(pool, &pool.Coming[i], -len(nodes)-1, daemons)
 			node.Name = "a node that " + pool.Ref.String() + " is launching"
@@ -91,21 +115,22 @@ func (s *State) nodeFor(pool *snapshot.Pool, offer *snapshot.Offer, serial int, 
 }
 
 func (s *State) daemonChecks() []*Check {
-	return lists.Map(s.Snapshot.Daemons, func(w *snapshot.Workload) *Check { return s.Check(DaemonPod(w)) })
+	return lists.Map(s.Snapshot.Daemons, func(w *snapshot.Workload) *Check { return s.Check(s.DaemonPod(w)) })
 }
 
-// DaemonPod gives the pod that a DaemonSet would create, not yet pinned to a node.
-// It is as large as the template or the newest pod, which has what admission adds.
-func DaemonPod(w *snapshot.Workload) *snapshot.Pod {
-	pod := snapshot.NewPod(&corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: w.Template.Labels},
-		Spec:       w.Template.Spec,
-	}, w)
-	if len(w.Pods) > 0 {
-		newest := slices.MaxFunc(w.Pods, func(a, b *snapshot.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-		pod.Requests = pod.Requests.Plus(newest.Requests.Beyond(pod.Requests))
-	}
-	return pod
+// DaemonPod gives the pod that a DaemonSet would create, not yet pinned to a node. The caller must not change it.
+// It is as large as the template with its namespace's defaults, or as the newest pod, which has all that admission adds.
+func (s *State) DaemonPod(w *snapshot.Workload) *snapshot.Pod {
+	return s.index.daemons.get(w, func() *snapshot.Pod {
+		object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: w.Template.Labels}, Spec: w.Template.Spec}
+		s.Snapshot.AddDefaultResources(w.Namespace, &object.Spec)
+		pod := snapshot.NewPod(object, w)
+		if len(w.Pods) > 0 {
+			newest := slices.MaxFunc(w.Pods, func(a, b *snapshot.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+			pod.Requests = pod.Requests.Plus(newest.Requests.Beyond(pod.Requests))
+		}
+		return pod
+	})
 }
 
 // Launchable lists the offers that the pod fits and that an autoscaler would launch for it now.

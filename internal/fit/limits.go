@@ -11,7 +11,7 @@ import (
 
 // MayLaunch reports whether an offer's pool is working and has room for it under its limits.
 func (s *State) MayLaunch(node *snapshot.Node) bool {
-	return node.Pool.Unavailable == "" && s.OverLimit(node) == nil
+	return node.Pool.Unavailable == "" && node.Offer.Withheld == "" && s.OverLimit(node) == nil
 }
 
 // Overrun is a pool's limit that one more node would pass.
@@ -26,12 +26,7 @@ func (s *State) OverLimit(node *snapshot.Node) *Overrun {
 	if len(pool.Limits) == 0 {
 		return nil
 	}
-	used := pool.Usage
-	for _, added := range s.Added() {
-		if added.Pool == pool && !IsComing(added) {
-			used = used.Plus(Charge(added))
-		}
-	}
+	used := s.Usage(pool)
 	limits, need := snapshot.ResourcesOf(pool.Limits), Charge(node)
 	for _, name := range slices.Sorted(maps.Keys(pool.Limits)) {
 		if used.Get(name)+need.Get(name) > limits.Get(name) {
@@ -39,6 +34,17 @@ func (s *State) OverLimit(node *snapshot.Node) *Overrun {
 		}
 	}
 	return nil
+}
+
+// Usage gives what counts against a pool's limits, with the nodes that the simulation has launched.
+func (s *State) Usage(pool *snapshot.Pool) snapshot.Resources {
+	used := pool.Usage
+	for _, added := range s.Added() {
+		if added.Pool.Ref == pool.Ref && !IsComing(added) {
+			used = used.Plus(Charge(added))
+		}
+	}
+	return used
 }
 
 // Charge gives what an offer counts for against its pool's limits.

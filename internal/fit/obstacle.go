@@ -8,6 +8,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
+	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 // Rule is a kind of scheduling rule. Rules are bits, and combine into sets.
@@ -20,6 +21,8 @@ const (
 	NodeAffinity
 	Volume
 	Room
+	// Attachments is a node's limit on the volumes of a CSI driver.
+	Attachments
 	HostPort
 	Affinity
 	AntiAffinity
@@ -42,7 +45,7 @@ const (
 type Obstacle struct {
 	Rule Rule
 
-	// Resource, Need and Free are set for Room.
+	// Resource, Need and Free are set for Room, and the last two for Attachments.
 	Resource   corev1.ResourceName
 	Need, Free int64
 	// Taint is set for Taint.
@@ -53,7 +56,7 @@ type Obstacle struct {
 	Key topology.Key
 	// Count pods are in the node's domain and Least in the emptiest one, for Spread.
 	Count, Least, MaxSkew int
-	// Detail names the port or the volume.
+	// Detail names the port, the volume or the driver.
 	Detail string
 }
 
@@ -70,6 +73,8 @@ func (o Obstacle) Summary() string {
 		return o.Detail
 	case Room:
 		return "less than " + snapshot.Amount(o.Resource, o.Need) + " free"
+	case Attachments:
+		return "at the limit on attached volumes of " + o.Detail
 	case HostPort:
 		return fmt.Sprintf("host port %s held by %s", o.Detail, o.Pod.Workload)
 	case Affinity:
@@ -109,6 +114,8 @@ func (o Obstacle) On(node *snapshot.Node) string {
 	switch o.Rule {
 	case Room:
 		return fmt.Sprintf("needs %s, %s has %s free", snapshot.Amount(o.Resource, o.Need), node.Name, Figure(o.Resource, o.Free))
+	case Attachments:
+		return fmt.Sprintf("needs %s of %s, %s can attach %d more", words.Count(int(o.Need), "volume"), o.Detail, node.Name, max(o.Free, 0))
 	case HostPort:
 		return fmt.Sprintf("host port %s on %s is held by %s/%s", o.Detail, node.Name, o.Pod.Namespace, o.Pod.Name)
 	case Spread:

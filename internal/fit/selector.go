@@ -33,6 +33,11 @@ func Selects(selector *metav1.LabelSelector, labels map[string]string) bool {
 	return true
 }
 
+// IsBlank reports whether a selector is missing or empty.
+func IsBlank(selector *metav1.LabelSelector) bool {
+	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
+}
+
 // SpreadSelector gives the pods that a constraint of this pod counts, with matchLabelKeys resolved.
 func SpreadSelector(constraint *corev1.TopologySpreadConstraint, pod *snapshot.Pod) *metav1.LabelSelector {
 	return withKeys(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)

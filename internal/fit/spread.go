@@ -2,8 +2,6 @@ package fit
 
 import (
 	"iter"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -20,6 +18,8 @@ type SpreadCount struct {
 	Counts map[string]int
 	// Least is what skew is measured from: the lowest count, or zero with fewer domains than minDomains.
 	Least int
+	// emptiest counts the domains that have Least.
+	emptiest int
 	// self is 1 if the pod counts towards its own constraint.
 	self   int
 	column *Column
@@ -74,9 +74,7 @@ func (c *Check) count(constraint *corev1.TopologySpreadConstraint) *SpreadCount 
 	for _, node := range c.CountedPods(constraint) {
 		s.Counts[node.Labels[constraint.TopologyKey]]++
 	}
-	if !s.LacksDomains() && len(s.Counts) > 0 {
-		s.Least = slices.Min(slices.Collect(maps.Values(s.Counts)))
-	}
+	s.findLeast()
 	if Selects(SpreadSelector(constraint, c.Pod), c.Pod.Labels) {
 		s.self = 1
 	}
@@ -105,7 +103,7 @@ func (c *Check) CountsNode(constraint *corev1.TopologySpreadConstraint, node *sn
 func (c *Check) CountedPods(constraint *corev1.TopologySpreadConstraint) iter.Seq2[*snapshot.Pod, *snapshot.Node] {
 	return func(yield func(*snapshot.Pod, *snapshot.Node) bool) {
 		selector := SpreadSelector(constraint, c.Pod)
-		if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		if IsBlank(selector) {
 			return
 		}
 		for pod, node := range c.state.Selected(selector) {

@@ -58,6 +58,14 @@ func ClaimNames(spec *corev1.PodSpec) []string {
 	return names
 }
 
+// SingleNodeClaims lists those of a pod's claims that are known to attach to one node at a time.
+func (s *State) SingleNodeClaims(spec *corev1.PodSpec, namespace string) []string {
+	return lists.Filter(ClaimNames(spec), func(name string) bool {
+		claim := s.Snapshot.Claim(namespace, name)
+		return claim != nil && slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce})
+	})
+}
+
 // VolumePins lists what ties the pod to some nodes.
 func (c *Check) VolumePins() []VolumePin { return c.volumes.pins }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
@@ -95,12 +96,12 @@ func (a *adjuster) honorHelps(spread *fit.SpreadCount) bool {
 }
 
 // leaveOut gives a requirement that hides from Karpenter the domains which only other pools reach, or nil.
-// It leaves out nothing that the pod selects, however full or tainted that is today.
+// It leaves out nothing that the pod selects, however full or tainted that is today, unless Karpenter has no type for it.
 func (a *adjuster) leaveOut(view *fit.KarpenterSpread) *corev1.NodeSelectorRequirement {
 	selected := map[string]bool{}
 	ownPools := map[*snapshot.Pool]bool{}
 	for _, node := range a.check.Passing(slices.Concat(a.Snapshot.Nodes, a.check.Offers()), fit.NodeAffinity) {
-		if domain, ok := node.Labels[view.TopologyKey]; ok {
+		if domain, ok := node.Labels[view.TopologyKey]; ok && (node.Offer == nil || node.Pool.Barren == "") {
 			selected[domain] = true
 			ownPools[node.Pool] = ownPools[node.Pool] || node.Offer != nil
 		}
@@ -130,6 +131,10 @@ func (a *adjuster) perRevisionHelps(constraint *corev1.TopologySpreadConstraint)
 			// The owner means to balance several workloads together.
 			return false
 		}
+	}
+	if rules.ConflictOf(a.Now, a.check) != nil {
+		// Only the old revision's pods in the count let such a rollout go on at all.
+		return false
 	}
 	surge, unavailable := w.Surge()
 	if surge == 0 || unavailable > 0 || !fit.IsHard(constraint) {
@@ -195,9 +200,14 @@ func (p *Planner) readmit(stuck *diagnose.Problem) string {
 		return "nothing that can be added to the pods would take that domain out of the count"
 	}
 	var helped []*snapshot.Pod
+	var batch *scheduling.Batch
+	var last scheduling.Likeness
 	for _, pod := range stuck.Pods {
+		if like := scheduling.LikenessOf(p.Snapshot, pod); like != last {
+			batch, last = scheduling.NewBatch(p.state), like
+		}
 		lacksIt := steer.AdjustSpec(pod.Spec.DeepCopy(), p.adjustment(p.subject))
-		if lacksIt && !policy.OptsOut(pod) && scheduling.Schedule(p.state, p.successor(pod), true) != nil {
+		if lacksIt && !policy.OptsOut(pod) && batch.Schedule(p.successor(pod), func(check *fit.Check) []*snapshot.Node { return check.Launchable() }) != nil {
 			helped = append(helped, pod)
 		}
 	}

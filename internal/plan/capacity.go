@@ -168,6 +168,9 @@ func (p *Planner) raiseLimit(problem *diagnose.Problem) (*v1alpha1.Step, string)
 	if !ok {
 		return nil, "a node group's maximum is never changed"
 	}
+	if pool.Replicas != nil {
+		return nil, "the size of a static pool is never changed"
+	}
 	owners, theirs := catalogue.OwnersLimits()
 	switch {
 	case !theirs:

@@ -96,7 +96,7 @@ func (p *Planner) owedOn(node *snapshot.Node) snapshot.Resources {
 	if p.owed == nil {
 		p.owed = map[*snapshot.Node]snapshot.Resources{}
 		for _, w := range p.Snapshot.Daemons {
-			next := fit.DaemonPod(w).Requests
+			next := p.Now.DaemonPod(w).Requests
 			for _, pod := range w.Pods {
 				if on := p.Now.NodeOf(pod); on != nil {
 					p.owed[on] = p.owed[on].Plus(next.Beyond(pod.Requests))

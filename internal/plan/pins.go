@@ -50,6 +50,9 @@ func Pins(c *diagnose.Cluster, w *snapshot.Workload) map[*snapshot.Pod]string {
 // autoscalerOf takes a node of no known pool for cluster-autoscaler's, where that runs: its status does not say which nodes are a group's.
 func autoscalerOf(s *snapshot.Snapshot, node *snapshot.Node) snapshot.Autoscaler {
 	switch {
+	case node.Pool != nil && node.Pool.Replicas != nil:
+		// A static pool is never consolidated.
+		return ""
 	case node.Pool != nil:
 		return node.Pool.Autoscaler
 	case slices.ContainsFunc(s.Pools, func(pool *snapshot.Pool) bool { return pool.Autoscaler == snapshot.ClusterAutoscaler }):

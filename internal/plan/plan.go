@@ -2,7 +2,6 @@
 package plan
 
 import (
-	"math"
 	"slices"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -11,9 +10,6 @@ import (
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
-
-// AllRounds asks for a whole plan.
-const AllRounds = math.MaxInt32
 
 // Plan is what would repair one workload.
 type Plan struct {

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func named(s *snapshot.Snapshot, name string) *snapshot.Workload {
 
 func planFor(s *snapshot.Snapshot, name string) *plan.Plan {
 	c, w := diagnosed(s), named(s, name)
-	return analysis.Plan(c, w, c.Problems(w), plan.AllRounds)
+	return analysis.Plan(c, w, c.Problems(w), math.MaxInt32)
 }
 
 // outline gives the active steps as "MovePod web-0 a>b".

@@ -18,8 +18,8 @@ import (
 const limitsPrefix = "limits."
 
 // blockedByQuota says which ResourceQuota has no room for these pods together, once the others have gone, or is empty.
-func (p *Planner) blockedByQuota(coming []*snapshot.Pod, going ...*snapshot.Pod) string {
-	for _, quota := range p.Snapshot.Quotas {
+func blockedByQuota(s *snapshot.Snapshot, coming []*snapshot.Pod, going ...*snapshot.Pod) string {
+	for _, quota := range s.Quotas {
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			added, hard, used := share(quota, name, coming...), quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
 			used.Sub(share(quota, name, going...))
@@ -36,9 +36,10 @@ var computeQuotas = []corev1.ResourceName{
 	corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceRequestsCPU, corev1.ResourceRequestsMemory, corev1.ResourceLimitsCPU, corev1.ResourceLimitsMemory,
 }
 
-// quotaRefusal says which ResourceQuota would refuse a pod's successor even once that pod has gone, or is empty.
-func (p *Planner) quotaRefusal(pod, next *snapshot.Pod) string {
-	for _, quota := range p.Snapshot.Quotas {
+// QuotaRefusal says which ResourceQuota would refuse some like pods even once others have gone, or is empty.
+func QuotaRefusal(s *snapshot.Snapshot, coming []*snapshot.Pod, going ...*snapshot.Pod) string {
+	next := coming[0]
+	for _, quota := range s.Quotas {
 		for _, name := range computeQuotas {
 			if _, counted := quota.Spec.Hard[name]; !counted || next.Spec.Resources != nil || !inScope(quota, next) {
 				continue
@@ -54,7 +55,7 @@ func (p *Planner) quotaRefusal(pod, next *snapshot.Pod) string {
 			}
 		}
 	}
-	return p.blockedByQuota([]*snapshot.Pod{next}, pod)
+	return blockedByQuota(s, coming, going...)
 }
 
 // exceeded is how the API server words a quota's refusal. The amounts are lists such as "pods=1,requests.cpu=100m".

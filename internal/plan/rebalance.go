@@ -81,7 +81,7 @@ func (p *Planner) bestMove(measured, broken []*rules.Compliance, launch bool) (b
 			r, why = p.relocate(p.state, p.state, pod, measured, aim{improve: true, launch: launch})
 		}
 		if r != nil && r.surge {
-			why = p.blockedByQuota([]*snapshot.Pod{r.successor})
+			why = blockedByQuota(p.Snapshot, []*snapshot.Pod{r.successor})
 		}
 		if r != nil && launch && !slices.ContainsFunc(broken, func(s *rules.Compliance) bool { return s.MayBuy() && s.After(r.from, r.to) < s.Excess }) {
 			why = "a soft rule gets a new node only when all replicas stand in one domain"

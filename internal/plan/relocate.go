@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,7 +124,7 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 	r.placement = placement(during, e.keys(), best, append(others, r.from))
 	r.placement.MayLaunch = launch
 	if launch {
-		if why := p.anchor(r, during); why != "" {
+		if why := cmp.Or(r.withheld(during, best), p.anchor(r, during)); why != "" {
 			return why
 		}
 	}
@@ -142,6 +143,24 @@ func (p *Planner) steer(r *relocation, e *moveEvaluator, during *fit.State, best
 		r.placement.ExpectedNode = r.to.Name
 	}
 	return ""
+}
+
+// withheld says why no pool would launch one of the best nodes for a pod that is steered to them, or is empty.
+func (r *relocation) withheld(during *fit.State, best []*snapshot.Node) (why string) {
+	if len(r.placement.Requirements) == 0 {
+		return ""
+	}
+	check := during.Check(r.successor.Variant(func(pod *corev1.Pod) {
+		steer.Narrow(&pod.Spec, corev1.NodeSelectorTerm{MatchExpressions: r.placement.Requirements})
+	}))
+	for _, pool := range slices.Compact(lists.Map(best, func(node *snapshot.Node) *snapshot.Pool { return node.Pool })) {
+		offers := check.OffersOf(pool)
+		if len(offers) == 0 || offers[0].Offer.Withheld == "" {
+			return ""
+		}
+		why = fmt.Sprintf("%s would launch no node for a replacement for %s: steered away from its siblings, %s", pool.Ref, r.pod.Name, offers[0].Offer.Withheld)
+	}
+	return why
 }
 
 // fallback gives the place that opens to a replacement if the old pod dies.

@@ -68,7 +68,7 @@ func Strands(s *snapshot.Snapshot, node *snapshot.Node, keptFor *snapshot.Pod) b
 	// A DaemonSet creates no pod for a node whose taint it does not tolerate.
 	for _, w := range s.Daemons {
 		present := slices.ContainsFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Node == node || pod.PinnedTo() == node.Name })
-		if !present && keptOut(fit.DaemonPod(w)) {
+		if !present && keptOut(now.DaemonPod(w)) {
 			return true
 		}
 	}

@@ -158,7 +158,7 @@ func (c *clearing) relocateAll(pods []*snapshot.Pod, mayLaunch bool) (moves []*r
 		}
 		if r != nil && r.surge {
 			surplus = append(surplus, r.successor)
-			why = c.blockedByQuota(surplus)
+			why = blockedByQuota(c.Snapshot, surplus)
 		}
 		if why != "" {
 			c.obstacles = append(c.obstacles, why)

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -37,7 +36,7 @@ func (p *Planner) refusal(pod *snapshot.Pod) string {
 	}
 	next, why := admit(p.Cluster, pod)
 	if why == "" {
-		why = p.quotaRefusal(pod, next)
+		why = QuotaRefusal(p.Snapshot, []*snapshot.Pod{next}, pod)
 	}
 	if why != "" {
 		return "its next pod would be refused: " + why
@@ -61,7 +60,7 @@ func admit(c *diagnose.Cluster, pod *snapshot.Pod) (next *snapshot.Pod, refusal 
 	if template == nil {
 		return next, ""
 	}
-	if limits := c.Snapshot.ContainerLimits(pod.Namespace); len(limits) > 0 {
+	if len(c.Snapshot.ContainerLimits(pod.Namespace)) > 0 {
 		// Today's defaults may be higher than those that the running pod got.
 		written := template.Spec
 		c.Snapshot.AddDefaultResources(pod.Namespace, &written)
@@ -69,7 +68,7 @@ func admit(c *diagnose.Cluster, pod *snapshot.Pod) (next *snapshot.Pod, refusal 
 		for _, spec := range []corev1.PodSpec{written, next.Spec} {
 			next.Requests = next.Requests.Plus(snapshot.NewPod(&corev1.Pod{Spec: spec}, nil).Requests.Beyond(next.Requests))
 		}
-		refusal = outsideLimits(&written, limits)
+		refusal = c.Snapshot.OutsideLimits(pod.Namespace, &written)
 	}
 	// A class that the template does not name came from a default or a webhook, and may be gone with no harm.
 	named := template.Spec.PriorityClassName
@@ -77,22 +76,4 @@ func admit(c *diagnose.Cluster, pod *snapshot.Pod) (next *snapshot.Pod, refusal 
 		refusal = fmt.Sprintf("PriorityClass %s does not exist", named)
 	}
 	return next, refusal
-}
-
-func outsideLimits(spec *corev1.PodSpec, limits []corev1.LimitRangeItem) string {
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, item := range limits {
-			for _, name := range slices.Sorted(maps.Keys(item.Min)) {
-				if request, least := container.Resources.Requests[name], item.Min[name]; request.Cmp(least) < 0 {
-					return fmt.Sprintf("container %s requests %s %s, and a LimitRange demands at least %s", container.Name, &request, name, &least)
-				}
-			}
-			for _, name := range slices.Sorted(maps.Keys(item.Max)) {
-				if limit, most := container.Resources.Limits[name], item.Max[name]; limit.Cmp(most) > 0 {
-					return fmt.Sprintf("container %s has a limit of %s %s, and a LimitRange allows at most %s", container.Name, &limit, name, &most)
-				}
-			}
-		}
-	}
-	return ""
 }

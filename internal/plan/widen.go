@@ -45,13 +45,21 @@ const (
 // Widen looks for the NodePool that ends a problem with the fewest values added, or gives nil.
 func Widen(c *diagnose.Cluster, problem *diagnose.Problem, scope Scope) *Widening {
 	var best *Widening
+	if len(c.Snapshot.Pools) == 0 {
+		return nil
+	}
+	lack := newShortage(c, problem)
+	untolerated := func(taint corev1.Taint) bool { return !c.Soon.Check(lack.unplaced()[0]).Tolerates(taint) }
 	for _, pool := range c.Snapshot.Pools {
 		catalogue, ok := pool.Catalogue.(snapshot.Widener)
-		if !ok || pool.Unavailable != "" {
+		if !ok || pool.Unavailable != "" || slices.ContainsFunc(pool.Taints, untolerated) {
 			continue
 		}
+		if best != nil && len(best.Values) == 1 && !best.companion {
+			break
+		}
 		for _, key := range keysToWiden(problem, scope) {
-			s := &widener{shortage: newShortage(c, problem), pool: pool, key: key, scope: scope}
+			s := &widener{shortage: lack, pool: pool, key: key, scope: scope}
 			found := s.inPlace(catalogue)
 			if found == nil && scope == Configured {
 				found = s.beside(catalogue)
@@ -204,9 +212,10 @@ func (s *widener) candidates(catalogue snapshot.Widener) []string {
 func (s *widener) familiar(names []string) []string {
 	offers := s.Soon.Check(s.unplaced()[0]).OffersOf(s.pool)
 	own := slices.Compact(lists.Map(offers, func(node *snapshot.Node) string { return node.Labels[s.key] }))
+	akin := instancetype.AkinTo(own)
 	running := lists.Map(s.Now.Column(topology.InstanceType).Firsts, func(node *snapshot.Node) string { return node.Labels[s.key] })
 	return lists.Filter(names, func(name string) bool {
-		return slices.Contains(running, name) || slices.ContainsFunc(own, func(other string) bool { return instancetype.Akin(name, other) })
+		return slices.Contains(running, name) || akin(name)
 	})
 }
 

@@ -1,10 +1,14 @@
 package predict
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -20,8 +24,12 @@ func (s *simulation) admit(w *snapshot.Workload, template *corev1.PodTemplateSpe
 	}
 	s.addSidecars(w, &pod.Spec)
 	s.applied.AddDefaultResources(pod.Namespace, &pod.Spec)
+	refusal := cmp.Or(s.applied.OutsideLimits(pod.Namespace, &pod.Spec), s.addRuntime(&pod.Spec))
 	if !s.resolvePriority(w, &pod.Spec) {
-		s.missingClass[keyOf(w.Reference)] = pod.Spec.PriorityClassName
+		refusal = fmt.Sprintf("PriorityClass %s is neither in the cluster nor in the manifest", pod.Spec.PriorityClassName)
+	}
+	if subject := keyOf(w.Reference); refusal != "" || s.refusals[subject] != "" {
+		s.refused[subject] = cmp.Or(s.refusals[subject], "the API server would refuse its pods: "+refusal)
 		return nil
 	}
 	if w.DaemonSet != nil && s.policy.DeniedBy(w, s.policy.ForWorkload(w, s.applied.Namespace(w.Namespace)), false) == "" {
@@ -50,6 +58,26 @@ func (c *change) addSidecars(w *snapshot.Workload, spec *corev1.PodSpec) {
 	if spec.Overhead == nil && ptr.Equal(spec.RuntimeClassName, sample.Spec.RuntimeClassName) {
 		spec.Overhead = sample.Spec.Overhead
 	}
+}
+
+// addRuntime gives a pod what its RuntimeClass adds, or says that there is no such class.
+func (c *change) addRuntime(spec *corev1.PodSpec) (refusal string) {
+	name := ptr.Deref(spec.RuntimeClassName, "")
+	class := lists.Find(c.applied.RuntimeClasses, func(class *nodev1.RuntimeClass) bool { return class.Name == name })
+	if class == nil {
+		inUse := func(pod *snapshot.Pod) bool { return ptr.Deref(pod.Spec.RuntimeClassName, "") == name }
+		if name == "" || c.live.Unread("runtimeclasses", "") || len(c.live.RuntimeClasses) == 0 && slices.ContainsFunc(c.live.Pods, inUse) {
+			return ""
+		}
+		return fmt.Sprintf("RuntimeClass %s is neither among the objects read nor in the manifest", name)
+	}
+	if class.Overhead != nil {
+		spec.Overhead = class.Overhead.PodFixed
+	}
+	if class.Scheduling != nil {
+		spec.NodeSelector, spec.Tolerations = labels.Merge(spec.NodeSelector, class.Scheduling.NodeSelector), append(spec.Tolerations, class.Scheduling.Tolerations...)
+	}
+	return ""
 }
 
 // resolvePriority reports false if the pod names a class that is known not to exist.

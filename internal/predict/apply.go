@@ -2,6 +2,7 @@ package predict
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -39,61 +39,49 @@ type change struct {
 	cut map[v1alpha1.Reference]int
 	// sets are the pods that the manifest asks for through other kinds than the three that roll out.
 	sets []podSet
+	// refusals says why the API server would not take a workload, or its pods.
+	refusals map[v1alpha1.Reference]string
+	// drifted are the nodes that Karpenter would replace, with the cause. They are not in the applied cluster, nor are their pods.
+	drifted map[*snapshot.Node]string
 }
 
-func apply(live *snapshot.Snapshot, manifest snapshot.Objects, p policy.Policy) *change {
-	c := &change{
-		live: live, policy: p,
-		named: map[v1alpha1.Reference]bool{}, revised: map[v1alpha1.Reference]bool{}, cut: map[v1alpha1.Reference]int{},
+func newChange(live *snapshot.Snapshot, p policy.Policy) *change {
+	return &change{
+		live: live, policy: p, named: map[v1alpha1.Reference]bool{}, revised: map[v1alpha1.Reference]bool{},
+		cut: map[v1alpha1.Reference]int{}, refusals: map[v1alpha1.Reference]string{}, drifted: map[*snapshot.Node]string{},
 	}
+}
+
+func apply(live *snapshot.Snapshot, manifest snapshot.Manifest, p policy.Policy) *change {
+	c := newChange(live, p)
+	maps.Copy(c.refusals, manifest.Refusals)
 	o := live.Objects
-	o.Namespaces = layOver(o.Namespaces, manifest.Namespaces, mergeNamespace)
-	o.DisruptionBudgets = layOver(o.DisruptionBudgets, manifest.DisruptionBudgets, replace)
-	o.LimitRanges = snapshot.Sorted(layOver(o.LimitRanges, manifest.LimitRanges, replace))
-	o.PriorityClasses = layOver(o.PriorityClasses, manifest.PriorityClasses, replace)
-	o.StorageClasses = layOver(o.StorageClasses, manifest.StorageClasses, replace)
-	o.Volumes = layOver(o.Volumes, manifest.Volumes, keepLive)
+	o.Namespaces = snapshot.LayOver(o.Namespaces, manifest.Namespaces, mergeNamespace)
+	o.DisruptionBudgets = snapshot.LayOver(o.DisruptionBudgets, manifest.DisruptionBudgets, replace)
+	o.LimitRanges = snapshot.Sorted(snapshot.LayOver(o.LimitRanges, manifest.LimitRanges, replace))
+	o.PriorityClasses = snapshot.LayOver(o.PriorityClasses, manifest.PriorityClasses, replace)
+	o.StorageClasses = snapshot.LayOver(o.StorageClasses, manifest.StorageClasses, replace)
+	o.RuntimeClasses = snapshot.LayOver(o.RuntimeClasses, manifest.RuntimeClasses, replace)
+	o.Volumes = snapshot.LayOver(o.Volumes, manifest.Volumes, keepLive)
 
 	o.ReplicaSets = slices.Clip(o.ReplicaSets)
-	o.Deployments = layOver(o.Deployments, manifest.Deployments, func(old, d *appsv1.Deployment) *appsv1.Deployment {
+	o.Deployments = snapshot.LayOver(o.Deployments, manifest.Deployments, func(old, d *appsv1.Deployment) *appsv1.Deployment {
 		d = c.deployment(old, d.DeepCopy())
 		if set := c.replicaSetFor(d); set != nil {
 			o.ReplicaSets = append(o.ReplicaSets, set)
 		}
 		return d
 	})
-	o.StatefulSets = layOver(o.StatefulSets, manifest.StatefulSets, c.statefulSet)
-	o.DaemonSets = layOver(o.DaemonSets, manifest.DaemonSets, c.daemonSet)
-	c.applySets(&o, manifest)
+	o.StatefulSets = snapshot.LayOver(o.StatefulSets, manifest.StatefulSets, c.statefulSet)
+	o.DaemonSets = snapshot.LayOver(o.DaemonSets, manifest.DaemonSets, c.daemonSet)
+	c.applySets(&o, manifest.Objects)
+	c.applyHolders(manifest.Holders)
 	c.applyClaims(&o, manifest.Claims)
 
-	c.applied = snapshot.New(o, live.Capacity)
+	capacity := c.applyDrift(&o, *cmp.Or(manifest.Capacity, &live.Capacity), manifest.Drifting)
+	c.applied = snapshot.New(o, capacity)
 	c.start = diagnose.New(c.applied, p).Soon
 	return c
-}
-
-// layOver gives the live objects with the manifest's among them. merge gets nil for one that is new.
-func layOver[T metav1.Object](live, manifest []T, merge func(old, object T) T) []T {
-	if len(manifest) == 0 {
-		return live
-	}
-	nameOf := func(object T) types.NamespacedName {
-		return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
-	}
-	places := make(map[types.NamespacedName]int, len(live))
-	for i, object := range live {
-		places[nameOf(object)] = i
-	}
-	all := slices.Clone(live)
-	for _, object := range snapshot.Sorted(manifest) {
-		var none T
-		if i, exists := places[nameOf(object)]; exists {
-			all[i] = merge(all[i], object)
-		} else {
-			all = append(all, merge(none, object))
-		}
-	}
-	return all
 }
 
 func replace[T metav1.Object](_, object T) T { return object }

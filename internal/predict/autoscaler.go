@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,7 @@ import (
 
 // autoscale launches nodes for the new pods that fit none.
 func (s *simulation) autoscale() {
-	if len(s.applied.Pools) == 0 {
+	if len(s.applied.Pools)+len(s.applied.Static) == 0 {
 		return
 	}
 	s.serve(func(check *fit.Check) bool {
@@ -33,11 +34,15 @@ func (s *simulation) autoscale() {
 }
 
 func (s *simulation) newNode(check *fit.Check) *snapshot.Node {
-	if node := lists.Find(s.state.Coming(), func(node *snapshot.Node) bool { return !s.joined(node.Offer) && check.Fits(node) }); node != nil {
+	if node := lists.Find(s.state.Coming(), func(node *snapshot.Node) bool {
+		return node.Pool.NotJoining == "" && !s.joined(node.Offer) && check.Fits(node)
+	}); node != nil {
 		return node
 	}
 	// A pool whose launches fail leaves the pod Pending, for the diagnosis to say so.
-	offers := lists.Filter(check.Launchable(), func(node *snapshot.Node) bool { return node.Pool.Failing == "" })
+	offers := lists.Filter(check.Launchable(), func(node *snapshot.Node) bool {
+		return cmp.Or(node.Pool.Failing, node.Pool.Barren, node.Pool.NotJoining) == ""
+	})
 	best := scheduling.Choose(s.state, offers)
 	if best == nil || best.Pool.Autoscaler != snapshot.Karpenter || wantsItsOwnNode(check.Pod) {
 		return best

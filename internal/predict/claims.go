@@ -29,7 +29,7 @@ func (c *change) applyClaims(o *snapshot.Objects, claims []*corev1.PersistentVol
 		}
 	}
 	o.Volumes = slices.Clip(o.Volumes)
-	o.Claims = layOver(o.Claims, claims, func(old, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	o.Claims = snapshot.LayOver(o.Claims, claims, func(old, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 		if old != nil {
 			return old
 		}

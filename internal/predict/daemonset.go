@@ -2,6 +2,7 @@ package predict
 
 import (
 	"cmp"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/collect/defaults"
 	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -26,7 +28,8 @@ func (s *simulation) daemonSetController(w *snapshot.Workload) func() {
 	if model == nil {
 		return nil
 	}
-	posts := s.postsOf(w, model)
+	surge, _ := daemonLimits(w.DaemonSet, 1)
+	posts := s.postsOf(w, model, surge > 0)
 	surge, unavailable := daemonLimits(w.DaemonSet, len(posts))
 	rolls := w.DaemonSet.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType
 	return func() {
@@ -64,22 +67,39 @@ func (s *simulation) daemonSetController(w *snapshot.Workload) func() {
 }
 
 // postsOf lists the nodes that exist and are to have a pod, and removes the pods from those that are no longer selected.
-func (s *simulation) postsOf(w *snapshot.Workload, model *corev1.Pod) []*post {
-	running := map[string]*snapshot.Pod{}
-	for _, pod := range s.replicasOf(w) {
-		running[cmp.Or(pod.Spec.NodeName, pod.PinnedTo())] = pod
+func (s *simulation) postsOf(w *snapshot.Workload, model *corev1.Pod, surges bool) []*post {
+	// The oldest come first. A rollout that is under way has left a second pod on some nodes, and pods of an older revision on others.
+	pods := slices.SortedStableFunc(slices.Values(s.replicasOf(w)), func(a, b *snapshot.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), lists.FalseFirst(a.Node == nil, b.Node == nil))
+	})
+	running := map[string][]*snapshot.Pod{}
+	for _, pod := range pods {
+		node := cmp.Or(pod.Spec.NodeName, pod.PinnedTo())
+		running[node] = append(running[node], pod)
+	}
+	outdated := func(pod *snapshot.Pod) bool {
+		return s.revised[keyOf(w.Reference)] || revisionOf(pod) != revisionOf(pods[len(pods)-1])
 	}
 	check := s.state.Check(snapshot.NewPod(model, w))
 	var posts []*post
 	for _, node := range s.applied.Nodes {
-		switch pod := running[node.Name]; {
-		case pod != nil && !check.Passes(node, fit.NodeAffinity):
-			s.remove(pod)
-		case !check.Passes(node, fit.Taint|fit.NodeAffinity) || snapshot.BeingRemoved(node.Node):
-		case s.revised[keyOf(w.Reference)]:
-			posts = append(posts, &post{node: node.Name, old: pod})
-		default:
-			posts = append(posts, &post{node: node.Name, current: pod})
+		here, selected := running[node.Name], check.Passes(node, fit.NodeAffinity)
+		if selected && (!check.Passes(node, fit.Taint) || snapshot.BeingRemoved(node.Node)) {
+			continue
+		}
+		p := &post{node: node.Name}
+		for i, pod := range here {
+			switch {
+			case !selected, i > 1, i == 1 && (!surges || outdated(pod)):
+				s.remove(pod)
+			case i == 0 && (len(here) > 1 || outdated(pod)):
+				p.old = pod
+			default:
+				p.current = pod
+			}
+		}
+		if selected {
+			posts = append(posts, p)
 		}
 	}
 	return posts

@@ -64,8 +64,8 @@ func (s *simulation) roll(w *snapshot.Workload, current, old []*snapshot.Pod, mo
 		s.scale(w, current, len(current)+more, model)
 		return
 	}
-	// A pod of the new revision that has a node is taken to become available. Old pods
+	// A pod of the new revision that can start is taken to become available. Old pods
 	// that are not go first, so what stays of the old revision is enough for the floor.
 	floor := max(w.Desired()-unavailable, 0)
-	s.scaleDown(w, old, len(old)+lists.Count(current, s.placed)-floor)
+	s.scaleDown(w, old, len(old)+lists.Count(current, s.starts)-floor)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
-	"github.com/elbowroom/elbowroom/internal/fit"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -23,10 +23,8 @@ func (s *simulation) end() *snapshot.Snapshot {
 		case s.gone[pod] || pod.Leaving(o.Now):
 		case !s.madeUp[pod] && node == pod.Node:
 			o.Pods = append(o.Pods, pod.Pod)
-		case node != nil:
-			o.Pods = append(o.Pods, s.running(pod.Pod, pod.Workload, node))
 		default:
-			o.Pods = append(o.Pods, refused(pod.Pod))
+			o.Pods = append(o.Pods, s.atRest(pod))
 		}
 	}
 	for _, node := range s.state.Added() {
@@ -38,8 +36,21 @@ func (s *simulation) end() *snapshot.Snapshot {
 			}
 		}
 	}
-	o.ReplicaSets = layOver(o.ReplicaSets, s.scaledSets(), replace)
-	return snapshot.New(o, snapshot.Capacity{Pools: s.grownPools(), Signals: s.applied.Signals})
+	o.ReplicaSets = snapshot.LayOver(o.ReplicaSets, s.scaledSets(), replace)
+	return snapshot.New(o, snapshot.Capacity{Pools: lists.Map(s.applied.Pools, s.grown), Static: lists.Map(s.applied.Static, s.grown), Signals: s.applied.Signals})
+}
+
+// atRest gives a pod that was created or scheduled on the way.
+func (s *simulation) atRest(pod *snapshot.Pod) *corev1.Pod {
+	node := s.state.NodeOf(pod)
+	if node == nil {
+		return refused(pod.Pod)
+	}
+	object := s.running(pod.Pod, pod.Workload, node)
+	if !s.starts(pod) {
+		object.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	}
+	return object
 }
 
 // nameOf gives a launched node a name of its own.
@@ -78,10 +89,7 @@ func (s *simulation) launched(node *snapshot.Node) *corev1.Node {
 // scaledSets gives the played Deployments' ReplicaSets with the counts that they ended at.
 func (s *simulation) scaledSets() []*appsv1.ReplicaSet {
 	var sets []*appsv1.ReplicaSet
-	for _, w := range s.applied.Workloads {
-		if w.Deployment == nil || s.controllers[w] == nil {
-			continue
-		}
+	for w := range s.controllers {
 		counts := map[string]int32{}
 		for _, pod := range s.replicasOf(w) {
 			counts[pod.Hash()]++
@@ -92,32 +100,24 @@ func (s *simulation) scaledSets() []*appsv1.ReplicaSet {
 			sets = append(sets, &scaled)
 		}
 	}
-	return sets
+	return snapshot.Sorted(sets)
 }
 
-func (s *simulation) grownPools() []*snapshot.Pool {
-	var pools []*snapshot.Pool
-	for _, pool := range s.applied.Pools {
-		grown := *pool
-		grown.Nodes, grown.Coming = slices.Clip(pool.Nodes), nil
-		for i := range pool.Coming {
-			if !s.joined(&pool.Coming[i]) {
-				grown.Coming = append(grown.Coming, pool.Coming[i])
-			}
+// grown gives a pool with the nodes that it has launched.
+func (s *simulation) grown(pool *snapshot.Pool) *snapshot.Pool {
+	grown := *pool
+	grown.Nodes, grown.Coming, grown.Usage = slices.Clip(pool.Nodes), nil, s.state.Usage(pool)
+	for i := range pool.Coming {
+		if !s.joined(&pool.Coming[i]) {
+			grown.Coming = append(grown.Coming, pool.Coming[i])
 		}
-		for _, node := range s.state.Added() {
-			if node.Pool != pool {
-				continue
-			}
-			grown.Nodes = append(grown.Nodes, nameOf(node))
-			// One that was coming counts already.
-			if !fit.IsComing(node) {
-				grown.Usage = grown.Usage.Plus(fit.Charge(node))
-			}
-		}
-		pools = append(pools, &grown)
 	}
-	return pools
+	for _, node := range s.state.Added() {
+		if node.Pool == pool {
+			grown.Nodes = append(grown.Nodes, nameOf(node))
+		}
+	}
+	return &grown
 }
 
 // restsOnNewNodes reports whether a finding is about a placement that follows from the guess at what an autoscaler launches.

@@ -29,6 +29,10 @@ func (s *simulation) pickNode(check *fit.Check, nodes []*snapshot.Node) *snapsho
 		return nodes[0]
 	}
 	pod := check.Pod
+	if holder := s.volumeHolder(pod); holder != nil {
+		// The scheduler does not know that the volume ties the pod to that node.
+		nodes = lowest(nodes, func(node *snapshot.Node) int { return int(s.luck) * lists.FalseFirst(node != holder, true) })
+	}
 	if s.luck == unfavourable {
 		// Even with bad luck the scheduler heeds the pod's preferences, which count the old revision's pods too.
 		nodes = lowest(nodes, s.dislike(check))

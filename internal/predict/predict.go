@@ -20,33 +20,50 @@ import (
 
 // Findings reports what would be wrong with the manifest's workloads, and what
 // it would newly do to others, worst first. It changes neither of its inputs.
-func Findings(s *snapshot.Snapshot, manifest snapshot.Objects, p policy.Policy) []finding.Finding {
-	findings := []finding.Finding{}
+func Findings(s *snapshot.Snapshot, manifest snapshot.Manifest, p policy.Policy, prove analysis.Prover) []finding.Finding {
 	if s.Unread("nodes", "") {
 		// Every pod would seem to fit nowhere.
-		return findings
+		return []finding.Finding{}
 	}
-	c := apply(s, manifest, p)
+	c := apply(s, scaled(s, manifest, withinBounds), p)
 	best := play(c, favourable)
-	predicted := analysis.Findings(best.end(), p, nil)
-	anyway := findingsWithoutChange(s, p, predicted)
-	for _, f := range predicted {
+	findings := best.findings(prove)
+	findings = best.addNotes(append(findings, risks(c, best, findings, prove)...))
+	findings = atMaximum(c, manifest, findings)
+	analysis.Sort(findings)
+	return findings
+}
+
+// findings diagnoses the end state, and leaves out what the manifest has nothing to do with.
+func (s *simulation) findings(prove analysis.Prover) []finding.Finding {
+	end := diagnose.New(s.end(), s.policy)
+	predicted := analysis.Findings(end, nil, nil)
+	anyway := findingsWithoutChange(s.live, s.policy, predicted)
+	isNew := func(f finding.Finding) bool {
 		subject := keyOf(f.Subject)
+		return s.touched[subject] || !slices.ContainsFunc(anyway[subject], func(old finding.Finding) bool { return covers(old, f) })
+	}
+	told := subjectsOf(lists.Filter(predicted, func(f finding.Finding) bool { return isNew(f) || s.named[keyOf(f.Subject)] }))
+	findings := []finding.Finding{}
+	// Only these are worth playing patches out for.
+	for _, f := range analysis.Findings(end, told, prove) {
 		switch {
-		case best.touched[subject] || !slices.ContainsFunc(anyway[subject], func(old finding.Finding) bool { return covers(old, f) }):
-			if best.restsOnNewNodes(f) {
+		case isNew(f):
+			if s.restsOnNewNodes(f) {
 				f.Severity = finding.Info
 				f.Evidence = append(f.Evidence, "this depends on which nodes the autoscaler launches")
 			}
-			findings = append(findings, best.asPrediction(f))
-		case c.named[subject]:
-			findings = append(findings, best.asUnchanged(f))
+			findings = append(findings, s.asPrediction(f))
+		case s.named[keyOf(f.Subject)]:
+			findings = append(findings, s.asUnchanged(f))
 		}
 	}
-	findings = append(findings, risks(c, best, findings)...)
-	findings = best.addNotes(findings)
-	analysis.Sort(findings)
 	return findings
+}
+
+func subjectsOf(findings []finding.Finding) func(v1alpha1.Reference) bool {
+	subjects := sets.New(lists.Map(findings, func(f finding.Finding) v1alpha1.Reference { return keyOf(f.Subject) })...)
+	return func(ref v1alpha1.Reference) bool { return subjects.Has(keyOf(ref)) }
 }
 
 // keyOf leaves out the UID, which a manifest's objects lack.
@@ -61,9 +78,8 @@ func findingsWithoutChange(s *snapshot.Snapshot, p policy.Policy, predicted []fi
 	if len(predicted) == 0 {
 		return bySubject
 	}
-	subjects := sets.New(lists.Map(predicted, func(f finding.Finding) v1alpha1.Reference { return keyOf(f.Subject) })...)
-	end := play(apply(s, snapshot.Objects{}, p), favourable).end()
-	for _, f := range analysis.Findings(end, p, func(ref v1alpha1.Reference) bool { return subjects.Has(keyOf(ref)) }) {
+	end := play(apply(s, snapshot.Manifest{}, p), favourable).end()
+	for _, f := range analysis.Findings(diagnose.New(end, p), subjectsOf(predicted), nil) {
 		bySubject[keyOf(f.Subject)] = append(bySubject[keyOf(f.Subject)], f)
 	}
 	return bySubject
@@ -76,10 +92,13 @@ func covers(old, f finding.Finding) bool {
 }
 
 // risks gives the clumps and deadlocks that come about only when ties fall badly.
-func risks(c *change, best *simulation, certain []finding.Finding) []finding.Finding {
+func risks(c *change, best *simulation, certain []finding.Finding, prove analysis.Prover) []finding.Finding {
+	sharesAVolume := func(w *snapshot.Workload) bool {
+		return w.Deployment != nil && len(c.start.SingleNodeClaims(&w.Template.Spec, w.Namespace)) > 0
+	}
 	atRisk := func(ref v1alpha1.Reference) bool {
 		w := c.applied.Workload(ref)
-		return w != nil && c.named[keyOf(ref)] && best.touched[keyOf(ref)] && w.Replicated() && w.Desired() > 1
+		return w != nil && c.named[keyOf(ref)] && best.touched[keyOf(ref)] && w.Replicated() && (w.Desired() > 1 || sharesAVolume(w))
 	}
 	if !slices.ContainsFunc(c.applied.Workloads, func(w *snapshot.Workload) bool { return atRisk(w.Reference) }) {
 		return nil
@@ -87,16 +106,14 @@ func risks(c *change, best *simulation, certain []finding.Finding) []finding.Fin
 	worst := play(c, unfavourable)
 	end := worst.end()
 	var found []finding.Finding
-	var cluster *diagnose.Cluster
-	for _, f := range analysis.Findings(end, c.policy, atRisk) {
-		if f.Reason != v1alpha1.ReasonReplicasClumped && f.Reason != v1alpha1.ReasonRolloutDeadlock || indexOf(certain, f) >= 0 {
+	cluster := diagnose.New(end, c.policy)
+	for _, f := range analysis.Findings(cluster, atRisk, prove) {
+		unattached := f.Reason == v1alpha1.ReasonUnschedulable && sharesAVolume(end.Workload(f.Subject))
+		if f.Reason != v1alpha1.ReasonReplicasClumped && f.Reason != v1alpha1.ReasonRolloutDeadlock && !unattached || indexOf(certain, f) >= 0 {
 			continue
 		}
 		f.Severity = finding.Warning
 		if f.Reason == v1alpha1.ReasonReplicasClumped {
-			if cluster == nil {
-				cluster = diagnose.New(end, c.policy)
-			}
 			unguarded, guarded := hardRulesBroken(cluster, end.Workload(f.Subject))
 			if !unguarded || worst.restsOnNewNodes(f) {
 				f.Severity = finding.Info

@@ -25,6 +25,12 @@ var (
 )
 
 func TestRollouts(t *testing.T) {
+	withVolume := func(c, m *fixture.Cluster, nodes ...string) *fixture.Deployment {
+		c.Nodes(nodes...)
+		c.Claim("default", "data", "zone-a")
+		c.Deployment("web", fixture.Mount("data")).On("a")
+		return revised(m, "web", 1, fixture.Mount("data"))
+	}
 	onePerNode := func(c *fixture.Cluster) *fixture.Deployment {
 		c.Nodes("a", "b")
 		return c.Deployment("web", apart).On("a", "b")
@@ -93,6 +99,17 @@ func TestRollouts(t *testing.T) {
 			pod.Spec.Containers = append(pod.Spec.Containers, proxy)
 			revised(m, "web", 1, cpu("3500m")).Recreate()
 		}, []string{"web PodTooLarge critical"}, "4500m"},
+		{"one replica on a volume that one node can have", func(c, m *fixture.Cluster) {
+			withVolume(c, m, "a", "b")
+		}, []string{"web RolloutDeadlock warning"}, "with bad luck, web-new-1 cannot start on b"},
+		{"where there is no other node", func(c, m *fixture.Cluster) { withVolume(c, m, "a") }, nil, ""},
+		{"or the old pod goes first", func(c, m *fixture.Cluster) { withVolume(c, m, "a", "b").Recreate() }, nil, ""},
+		{"a quota", func(c, m *fixture.Cluster) {
+			c.Nodes("a")
+			hard := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")}
+			c.Raw.Quotas = []*corev1.ResourceQuota{{ObjectMeta: fixture.Meta("ResourceQuota", "default", "q"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}}
+			revised(m, "web", 3)
+		}, []string{"web Unschedulable warning"}, "ResourceQuota q has no room"},
 		{"a slip in the count", func(c, m *fixture.Cluster) {
 			c.Nodes("a")
 			revised(m, "web", 2_000_000_000)
@@ -290,6 +307,16 @@ func TestStatefulSets(t *testing.T) {
 			c.StatefulSet("db", apart).On("a", "b").Claims()
 			members(m, "db", 2, apart).Claims().Annotate(snapshot.AnnotationTemplateDigest, "changed")
 		}, nil, ""},
+		{"an update behind a member that is not Ready", func(c, m *fixture.Cluster) {
+			c.Nodes("a", "b")
+			fixture.Unready(c.StatefulSet("db").On("a", "b").Pods[0])
+			members(m, "db", 2).Annotate(snapshot.AnnotationTemplateDigest, "changed")
+		}, []string{"db RolloutDeadlock warning"}, "db-0 is not Ready"},
+		{"a fix behind the member that it would mend", func(c, m *fixture.Cluster) {
+			c.Nodes("a")
+			c.StatefulSet("db", cpu("64")).On(fixture.Pending)
+			members(m, "db", 1).Annotate(snapshot.AnnotationTemplateDigest, "changed")
+		}, []string{"db RolloutDeadlock warning", "db PodTooLarge info"}, "delete that pod"},
 		{"the first that does not fit stops the rest", func(c, m *fixture.Cluster) {
 			c.Nodes("a", "b")
 			members(m, "db", 5, apart)
@@ -328,7 +355,7 @@ func TestUnreadNodesPredictNothing(t *testing.T) {
 	c, m := fixture.New(), fixture.New()
 	c.Raw.Gaps = []snapshot.Gap{{Resource: "nodes"}}
 	revised(m, "web", 1)
-	if got := Findings(c.Snapshot(), m.Objects(), policy.New(config.Default())); got == nil || len(got) > 0 {
+	if got := Findings(c.Snapshot(), snapshot.Manifest{Objects: m.Objects()}, policy.New(config.Default()), unproven); got == nil || len(got) > 0 {
 		t.Errorf("got %v, want an empty list", got)
 	}
 }
@@ -352,7 +379,7 @@ func BenchmarkFindings(b *testing.B) {
 			m.DaemonSet("logs", cpu("200m"))
 			s := c.Snapshot()
 			for b.Loop() {
-				Findings(s, m.Objects(), policy.New(config.Default()))
+				Findings(s, snapshot.Manifest{Objects: m.Objects()}, policy.New(config.Default()), unproven)
 			}
 		})
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/config"
+	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -39,7 +40,7 @@ func run(t *testing.T, scenarios []scenario) {
 			sc.build(c, m)
 			inputs := []snapshot.Objects{c.Objects(), m.Objects()}
 			before, p := encode(t, inputs), policy.New(config.Default())
-			findings := Findings(c.Snapshot(), m.Objects(), p)
+			findings := Findings(c.Snapshot(), snapshot.Manifest{Objects: m.Objects()}, p, unproven)
 			text := encode(t, findings)
 
 			var got []string
@@ -57,7 +58,7 @@ func run(t *testing.T, scenarios []scenario) {
 			if encode(t, inputs) != before {
 				t.Error("the inputs were changed")
 			}
-			if encode(t, Findings(c.Snapshot(), m.Objects(), p)) != text {
+			if encode(t, Findings(c.Snapshot(), snapshot.Manifest{Objects: m.Objects()}, p, unproven)) != text {
 				t.Error("the same input gave other findings")
 			}
 		})
@@ -125,4 +126,9 @@ func nodePool(c *fixture.Cluster, cpuLimit string, catalogue sizes) {
 		Ref: v1alpha1.Reference{Kind: "NodePool", Name: "default"}, Autoscaler: snapshot.Karpenter, Catalogue: catalogue,
 		Limits: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpuLimit)},
 	})
+}
+
+// unproven stands in for package proof, which builds on this one.
+func unproven(_ *diagnose.Cluster, _ *snapshot.Workload, _ *diagnose.Problem, patches []finding.Patch) []finding.Patch {
+	return patches
 }

@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -33,30 +34,49 @@ type simulation struct {
 	serials      map[*snapshot.Workload]int
 
 	// The rest is what there is to tell, by workload. touched ones had a pod created or deleted.
-	touched                  map[v1alpha1.Reference]bool
-	preempted                map[v1alpha1.Reference][]preemption
-	onNewNodes               map[v1alpha1.Reference][]*snapshot.Node
-	missingClass, unmodelled map[v1alpha1.Reference]string
+	touched             map[v1alpha1.Reference]bool
+	preempted           map[v1alpha1.Reference][]preemption
+	onNewNodes          map[v1alpha1.Reference][]*snapshot.Node
+	refused, unmodelled map[v1alpha1.Reference]string
+	// displaced holds one of the drifted nodes that had the workload's pods.
+	displaced map[v1alpha1.Reference]string
+	// jobs are the workloads whose pods finish.
+	jobs []*snapshot.Workload
+	// beforeLeaving, if set, is told of each pod that is about to leave a node.
+	beforeLeaving func(*snapshot.Pod, *snapshot.Node)
 }
 
-// play runs the controllers, the scheduler and the autoscalers until they all rest.
-func play(c *change, l luck) *simulation {
-	s := &simulation{
-		change: c, state: c.start.Fork(), luck: l,
+func newSimulation(c *change, state *fit.State, l luck) *simulation {
+	return &simulation{
+		change: c, state: state, luck: l,
 		controllers: map[*snapshot.Workload]func(){}, members: map[*snapshot.Workload][]*snapshot.Pod{},
 		madeUp: map[*snapshot.Pod]bool{}, gone: map[*snapshot.Pod]bool{}, serials: map[*snapshot.Workload]int{},
 		touched: map[v1alpha1.Reference]bool{}, preempted: map[v1alpha1.Reference][]preemption{},
-		onNewNodes:   map[v1alpha1.Reference][]*snapshot.Node{},
-		missingClass: map[v1alpha1.Reference]string{}, unmodelled: map[v1alpha1.Reference]string{},
+		onNewNodes: map[v1alpha1.Reference][]*snapshot.Node{},
+		refused:    map[v1alpha1.Reference]string{}, unmodelled: map[v1alpha1.Reference]string{}, displaced: map[v1alpha1.Reference]string{},
 	}
+}
+
+// play runs a change on the whole cluster.
+func play(c *change, l luck) *simulation {
+	s := newSimulation(c, c.start.Fork(), l)
 	s.queue = lists.Filter(c.applied.Pods, func(pod *snapshot.Pod) bool { return pod.Unscheduled() && !s.placed(pod) })
+	s.run(c.applied.Workloads...)
+	return s
+}
+
+// run has the workloads' controllers, the scheduler and the autoscalers act until they all rest.
+func (s *simulation) run(workloads ...*snapshot.Workload) {
 	var steps []func()
-	for _, w := range c.applied.Workloads {
+	for _, w := range workloads {
 		if step := s.controllerOf(w); step != nil {
 			s.controllers[w], steps = step, append(steps, step)
 		}
 	}
 	s.startSets()
+	if len(s.drifted) > 0 {
+		s.restartDisplaced()
+	}
 	reconcile := func() {
 		for _, step := range steps {
 			step()
@@ -67,7 +87,6 @@ func play(c *change, l luck) *simulation {
 	for slices.ContainsFunc([]func(){reconcile, s.autoscale, s.finishJobs}, s.acts) {
 		continue
 	}
-	return s
 }
 
 func (s *simulation) acts(actor func()) bool {
@@ -103,9 +122,34 @@ func (s *simulation) placed(pod *snapshot.Pod) bool {
 	return pod.Spec.NodeName != "" || s.state.NodeOf(pod) != nil
 }
 
+// starts reports whether a pod has a node, and can have its volumes there.
+func (s *simulation) starts(pod *snapshot.Pod) bool {
+	if !s.placed(pod) {
+		return false
+	}
+	holder := s.volumeHolder(pod)
+	return holder == nil || holder == s.state.NodeOf(pod)
+}
+
+// volumeHolder gives the node on which an earlier pod of a Deployment has a volume that this one needs and only one node can have, or nil.
+func (s *simulation) volumeHolder(pod *snapshot.Pod) *snapshot.Node {
+	if pod.Workload.Deployment == nil || pod.Status.Phase == corev1.PodRunning {
+		return nil
+	}
+	for _, claim := range s.state.SingleNodeClaims(&pod.Spec, pod.Namespace) {
+		holders := lists.Filter(s.replicasOf(pod.Workload), func(other *snapshot.Pod) bool {
+			return s.placed(other) && slices.Contains(fit.ClaimNames(&other.Spec), claim)
+		})
+		if len(holders) > 0 {
+			return s.state.NodeOf(cmp.Or(lists.Find(holders, func(other *snapshot.Pod) bool { return other.Status.Phase == corev1.PodRunning }), holders[0]))
+		}
+	}
+	return nil
+}
+
 // ready takes a pod that was running and not Ready to stay so.
 func (s *simulation) ready(pod *snapshot.Pod) bool {
-	return s.placed(pod) && (s.madeUp[pod] || pod.Spec.NodeName == "" || snapshot.IsReady(pod.Pod))
+	return s.starts(pod) && (s.madeUp[pod] || pod.Spec.NodeName == "" || snapshot.IsReady(pod.Pod))
 }
 
 // create adds a pod like the model, which may be shared. It makes up a name if the model has none.
@@ -130,6 +174,9 @@ func (s *simulation) create(w *snapshot.Workload, model *corev1.Pod) *snapshot.P
 
 func (s *simulation) remove(pod *snapshot.Pod) {
 	if node := s.state.NodeOf(pod); node != nil {
+		if s.beforeLeaving != nil {
+			s.beforeLeaving(pod, node)
+		}
 		s.state.Unbind(pod)
 		s.freed = append(s.freed, node)
 	}

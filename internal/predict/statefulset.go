@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/internal/lists"
@@ -22,7 +23,7 @@ func (s *simulation) statefulSetController(w *snapshot.Workload) func() {
 		return nil
 	}
 	// Members below the partition are still made from the old template.
-	partition := int(ptr.Deref(ptr.Deref(set.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0))
+	partition := partitionOf(set)
 	held, heldRevision := updated, set.Status.UpdateRevision
 	if before := s.live.Workload(w.Reference); partition > 0 && before != nil && before.Template != nil {
 		if model := s.admit(w, before.Template, owners); model != nil {
@@ -40,11 +41,11 @@ func (s *simulation) statefulSetController(w *snapshot.Workload) func() {
 			switch pods[i] = members[name]; {
 			case pods[i] != nil:
 			case i < partition:
-				pods[i] = s.create(w, member(set, held, name, heldRevision))
+				pods[i] = s.create(w, s.member(set, held, name, heldRevision))
 			default:
-				pods[i] = s.create(w, member(set, updated, name, set.Status.UpdateRevision))
+				pods[i] = s.create(w, s.member(set, updated, name, set.Status.UpdateRevision))
 			}
-			if ordered && !s.placed(pods[i]) {
+			if ordered && !s.ready(pods[i]) {
 				return
 			}
 			delete(members, name)
@@ -53,7 +54,7 @@ func (s *simulation) statefulSetController(w *snapshot.Workload) func() {
 			s.remove(surplus)
 		}
 		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" {
-			s.updateMember(pods[min(max(partition, 0), len(pods)):], set.Status.UpdateRevision)
+			s.updateMember(pods[min(partition, len(pods)):], set.Status.UpdateRevision)
 		}
 	}
 }
@@ -71,6 +72,24 @@ func (s *simulation) updateMember(pods []*snapshot.Pod, revision string) {
 	}
 }
 
+func partitionOf(set *appsv1.StatefulSet) int {
+	return max(0, int(ptr.Deref(ptr.Deref(set.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0)))
+}
+
+// holdsUpUpdate gives the member for which a StatefulSet's update waits for ever, or nil.
+func (s *simulation) holdsUpUpdate(w *snapshot.Workload) *snapshot.Pod {
+	set := w.StatefulSet
+	if set == nil || !s.revised[keyOf(w.Reference)] || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		return nil
+	}
+	names := memberNames(set)
+	due := sets.New(names[min(partitionOf(set), len(names)):]...)
+	if !slices.ContainsFunc(s.replicasOf(w), func(pod *snapshot.Pod) bool { return due.Has(pod.Name) && revisionOf(pod) != set.Status.UpdateRevision }) {
+		return nil
+	}
+	return lists.Find(s.replicasOf(w), func(pod *snapshot.Pod) bool { return !s.ready(pod) })
+}
+
 func memberNames(set *appsv1.StatefulSet) []string {
 	start := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	names := make([]string, max(ptr.Deref(set.Spec.Replicas, 1), 0))
@@ -80,12 +99,15 @@ func memberNames(set *appsv1.StatefulSet) []string {
 	return names
 }
 
-// member gives a model its name and its own claims.
-func member(set *appsv1.StatefulSet, model *corev1.Pod, name, revision string) *corev1.Pod {
+// member gives a model its name, and those of its own claims that exist.
+func (s *simulation) member(set *appsv1.StatefulSet, model *corev1.Pod, name, revision string) *corev1.Pod {
 	pod := *model
 	pod.Name = name
 	pod.Labels = labels.Merge(model.Labels, map[string]string{appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: name})
 	for _, claim := range set.Spec.VolumeClaimTemplates {
+		if s.applied.Claim(set.Namespace, claim.Name+"-"+name) == nil {
+			continue
+		}
 		others := lists.Without(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
 		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: claim.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name},

@@ -29,7 +29,7 @@ func PatchCommand(patch finding.Patch, flags ...string) string {
 	if patch.Target.Namespace != "" {
 		flags = slices.Concat(flags, []string{"-n", patch.Target.Namespace})
 	}
-	flags = slices.Concat(flags, []string{"--type", string(patch.Type), "-p", plainJSON(body.String())})
+	flags = slices.Concat(flags, []string{"--type", string(patch.Type), "-p", PlainJSON(body.String())})
 
 	kind := strings.ToLower(patch.Target.Kind)
 	if kind == "nodepool" {

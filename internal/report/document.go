@@ -81,6 +81,6 @@ func encode[D findingsDocument | exposureDocument](w io.Writer, format Format, d
 		}
 		return err
 	}
-	_, err := io.WriteString(w, plainJSON(encoded.String()))
+	_, err := io.WriteString(w, PlainJSON(encoded.String()))
 	return err
 }

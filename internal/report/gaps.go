@@ -32,12 +32,17 @@ var gapWords = map[string]struct{ name, loss string }{
 	"persistentvolumeclaims": {"PersistentVolumeClaims", "volume zones are not judged"},
 	"persistentvolumes":      {"PersistentVolumes", "volume zones are not judged"},
 	"storageclasses":         {"StorageClasses", "the zones of new volumes are not judged"},
+	"csinodes":               {"CSINodes", "the limits on attached volumes are not judged"},
+	"runtimeclasses":         {"RuntimeClasses", "what they add to a manifest's pods is unknown"},
 	"priorityclasses":        {"PriorityClasses", "the priority of new pods is unknown"},
 	"events":                 {"events", "what the autoscalers reported is unknown"},
 }
 
 // GapMessage says what could not be read, and what could not be judged for that.
 func GapMessage(gap snapshot.Gap) string {
+	if gap.Object != "" {
+		return fmt.Sprintf("%s was not fully judged: %s.", gap.Object, gap.Cause)
+	}
 	known := gapWords[gap.Resource]
 	what := cmp.Or(known.name, gap.Resource)
 	if gap.Namespace != "" {

@@ -26,8 +26,8 @@ func Plain(text string) string {
 // PlainLines is Plain for a document whose line breaks are its own.
 func PlainLines(document string) string { return eachLine(document, Plain) }
 
-// plainJSON escapes what encoding/json lets through, such as C1 controls, and keeps the meaning.
-func plainJSON(document string) string {
+// PlainJSON escapes what encoding/json lets through, such as C1 controls, and keeps the meaning.
+func PlainJSON(document string) string {
 	return eachLine(document, func(line string) string {
 		return escape(line, func(raw string) string {
 			var units strings.Builder

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -59,4 +60,29 @@ func (s *Snapshot) ResolvePriority(spec *corev1.PodSpec) bool {
 		return false
 	}
 	return true
+}
+
+// OutsideLimits says why a namespace's LimitRanges have the API server refuse a pod that has their defaults, or is empty.
+func (s *Snapshot) OutsideLimits(namespace string, spec *corev1.PodSpec) string {
+	limits := s.ContainerLimits(namespace)
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, item := range limits {
+			for _, name := range slices.Sorted(maps.Keys(item.Default)) {
+				if request, limit := container.Resources.Requests[name], container.Resources.Limits[name]; request.Cmp(limit) > 0 {
+					return fmt.Sprintf("container %s requests %s %s, above the limit of %s that a LimitRange gives it", container.Name, &request, name, &limit)
+				}
+			}
+			for _, name := range slices.Sorted(maps.Keys(item.Min)) {
+				if request, least := container.Resources.Requests[name], item.Min[name]; request.Cmp(least) < 0 {
+					return fmt.Sprintf("container %s requests %s %s, and a LimitRange demands at least %s", container.Name, &request, name, &least)
+				}
+			}
+			for _, name := range slices.Sorted(maps.Keys(item.Max)) {
+				if limit, most := container.Resources.Limits[name], item.Max[name]; limit.Cmp(most) > 0 {
+					return fmt.Sprintf("container %s has a limit of %s %s, and a LimitRange allows at most %s", container.Name, &limit, name, &most)
+				}
+			}
+		}
+	}
+	return ""
 }

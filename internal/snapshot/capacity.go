@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -24,12 +25,16 @@ const (
 // Capacity is what providers know about nodes that do not exist yet.
 type Capacity struct {
 	Pools []*Pool
+	// Static are the pools that keep a set number of nodes, whatever is Pending.
+	Static []*Pool
 	// Signals holds each autoscaler's latest word on a pod, by the pod's UID.
 	Signals map[types.UID]Signal
 	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade. Deleted has those of them that it has begun to drain.
 	Retiring, Deleted map[string]bool
 	// Awaited holds, by node, the devices that it was launched for and does not show yet.
 	Awaited map[string]Resources
+	// Uninitialized names the nodes that Karpenter has yet to find usable. It counts on them meanwhile, and launches no others.
+	Uninitialized map[string]bool
 	// Prices holds the highest hourly price seen for each type that is on sale, which from a cloud is a spot price; zero where it is not known.
 	Prices map[string]float64
 	// PricedOnDemand names the types for which that covers an on-demand node.
@@ -88,6 +93,10 @@ type Pool struct {
 	Unavailable string
 	// Failing says how a recent launch failed. The autoscaler may yet succeed with another type.
 	Failing string
+	// Barren is its autoscaler's word that it finds no instance type for the pool, whose domains it still counts.
+	Barren string
+	// NotJoining says that the nodes which it launches do not join the cluster.
+	NotJoining string
 	// OutOfQuota is set where the cause of that is a cloud quota.
 	OutOfQuota bool
 	// Mixed names the ways in which a group's nodes differ although its autoscaler takes them as alike.
@@ -98,6 +107,17 @@ type Pool struct {
 	NotEdited string
 	// Source names the pool that a companion was made from.
 	Source string
+	// Replicas is the size of a static pool, and nil for any other.
+	Replicas *int64
+}
+
+// Expect adds so many nodes to those that are coming, of a kind that the pool is known to launch.
+func (p *Pool) Expect(nodes int) {
+	offers := p.Catalogue.Offers(NodeRequest{})
+	if nodes > 0 && len(offers) > 0 && p.Unavailable+p.Failing == "" {
+		likeliest := slices.MinFunc(offers, func(a, b Offer) int { return cmp.Compare(a.Certainty, b.Certainty) })
+		p.Coming = slices.Concat(p.Coming, slices.Repeat([]Offer{likeliest}, nodes))
+	}
 }
 
 // ResourceNodes counts nodes in a pool's limits.
@@ -148,6 +168,8 @@ type NodeRequest struct {
 	// DaemonLabels are the keys that DaemonSets select by. Daemons, if set, gives what they take of a node with these labels.
 	DaemonLabels []string
 	Daemons      func(labels map[string]string) Resources
+	// Admits, if set, reports whether the pod selects a node with these labels.
+	Admits func(labels map[string]string) bool
 	// Requests sizes an offer whose size is open.
 	Requests Resources
 	// Serial differs for each node that a simulation adds, and keeps unknown types apart.
@@ -182,6 +204,8 @@ type Offer struct {
 	Certainty             Certainty
 	// Basis says where the size comes from, if it was not seen.
 	Basis string
+	// Withheld says why the autoscaler would not launch it for the pod, although the pool has it.
+	Withheld string
 	// Price is by the hour, and ListPrice is on demand in one region, which is good for comparing types. Each is zero where it is not known.
 	Price, ListPrice float64
 }

@@ -96,11 +96,17 @@ func BeingRemoved(node *corev1.Node) bool {
 
 // Outgrows reports whether the node is new and the taint is one that goes when it has started.
 func (n *Node) Outgrows(taint corev1.Taint, now time.Time) bool {
-	if now.Sub(n.CreationTimestamp.Time) > startupTime {
-		return false
-	}
-	return hasKey(taint, startupTaints) ||
-		n.Pool != nil && slices.ContainsFunc(n.Pool.StartupTaints, func(t corev1.Taint) bool { return t.Key == taint.Key })
+	return now.Sub(n.CreationTimestamp.Time) <= startupTime && n.StartsWith(taint)
+}
+
+// StartsWith reports whether a taint is meant to go once the node has started.
+func (n *Node) StartsWith(taint corev1.Taint) bool {
+	return hasKey(taint, startupTaints) || n.OwnersStartupTaint(taint)
+}
+
+// OwnersStartupTaint reports whether the node's pool names a taint as one that an agent lifts.
+func (n *Node) OwnersStartupTaint(taint corev1.Taint) bool {
+	return n.Pool != nil && slices.ContainsFunc(n.Pool.StartupTaints, func(t corev1.Taint) bool { return t.Key == taint.Key })
 }
 
 // Starting reports whether a node has joined and is not usable yet.

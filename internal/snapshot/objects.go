@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -36,15 +37,19 @@ type Objects struct {
 	Claims                 []*corev1.PersistentVolumeClaim
 	Volumes                []*corev1.PersistentVolume
 	StorageClasses         []*storagev1.StorageClass
+	CSINodes               []*storagev1.CSINode
+	RuntimeClasses         []*nodev1.RuntimeClass
 	PriorityClasses        []*schedulingv1.PriorityClass
 	Events                 []*corev1.Event
 }
 
-// Gap is a kind of object that could not be read in full.
+// Gap is a kind of object that could not be read in full, or an object of a manifest that could not be judged.
 type Gap struct {
 	// Resource is the plural, lower-case name, such as "nodepools".
 	Resource string `json:"resource"`
 	// Namespace is set where that namespace's objects were read, and only the others' are missing.
 	Namespace string `json:"namespace,omitempty"`
-	Cause     string `json:"cause"`
+	// Object is set for one of a manifest, as in "ScaledObject/web".
+	Object string `json:"object,omitempty"`
+	Cause  string `json:"cause"`
 }

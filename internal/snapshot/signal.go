@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
 // SignalKind classifies an autoscaler's event.
@@ -27,6 +29,8 @@ type Signal struct {
 	Kind SignalKind
 	Text string
 	Time time.Time
+	// Since is when the autoscaler began to say things of this kind, with no other kind between.
+	Since time.Time
 }
 
 // Declines reports whether the autoscaler said that it brings no node.
@@ -43,11 +47,18 @@ func EventTime(event *corev1.Event) time.Time {
 
 // LatestSignals keeps the latest event on each pod to which classify gives a kind.
 func LatestSignals(events []*corev1.Event, from Autoscaler, classify func(*corev1.Event) SignalKind) map[types.UID]Signal {
+	events = Sorted(lists.Filter(events, func(event *corev1.Event) bool {
+		return event.InvolvedObject.Kind == KindPod && event.InvolvedObject.UID != ""
+	}))
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return EventTime(a).Compare(EventTime(b)) })
 	signals := map[types.UID]Signal{}
-	for _, event := range Sorted(events) {
-		kind, pod, at := classify(event), event.InvolvedObject, EventTime(event)
-		if kind != 0 && pod.Kind == KindPod && pod.UID != "" && !at.Before(signals[pod.UID].Time) {
-			signals[pod.UID] = Signal{From: from, Kind: kind, Text: event.Message, Time: at}
+	for _, event := range events {
+		signal := Signal{From: from, Kind: classify(event), Text: event.Message, Time: EventTime(event), Since: EventTime(event)}
+		if before := signals[event.InvolvedObject.UID]; before.Kind == signal.Kind {
+			signal.Since = before.Since
+		}
+		if signal.Kind != 0 {
+			signals[event.InvolvedObject.UID] = signal
 		}
 	}
 	return signals

@@ -37,6 +37,7 @@ type Snapshot struct {
 	claims     map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	volumes    map[string]*corev1.PersistentVolume
 	classes    map[string]*storagev1.StorageClass
+	csiNodes   map[string]*storagev1.CSINode
 }
 
 // New links objects into a snapshot.
@@ -50,6 +51,7 @@ func New(objects Objects, capacity Capacity) *Snapshot {
 		claims:     map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
 		volumes:    byName(objects.Volumes),
 		classes:    byName(objects.StorageClasses),
+		csiNodes:   byName(objects.CSINodes),
 	}
 	for _, claim := range objects.Claims {
 		s.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
@@ -67,7 +69,7 @@ func (s *Snapshot) linkNodes() {
 		all[i] = Node{Node: object, Index: i, Allocatable: ResourcesOf(object.Status.Allocatable), Open: !object.Spec.Unschedulable && len(object.Spec.Taints) == 0}
 		s.Nodes, s.nodes[object.Name] = append(s.Nodes, &all[i]), &all[i]
 	}
-	for _, pool := range s.Pools {
+	for _, pool := range slices.Concat(s.Pools, s.Static) {
 		for _, name := range pool.Nodes {
 			if node := s.nodes[name]; node != nil {
 				node.Pool = pool
@@ -133,6 +135,18 @@ func (s *Snapshot) Volume(name string) *corev1.PersistentVolume { return s.volum
 
 // StorageClass gives a StorageClass, or nil.
 func (s *Snapshot) StorageClass(name string) *storagev1.StorageClass { return s.classes[name] }
+
+// AttachLimit gives how many volumes of a CSI driver a node can have, and false where no limit is known.
+func (s *Snapshot) AttachLimit(node, driver string) (int, bool) {
+	if csi := s.csiNodes[node]; csi != nil {
+		for _, d := range csi.Spec.Drivers {
+			if d.Name == driver && d.Allocatable != nil && d.Allocatable.Count != nil {
+				return int(*d.Allocatable.Count), true
+			}
+		}
+	}
+	return 0, false
+}
 
 // PriorityClass gives a PriorityClass, or nil.
 func (s *Snapshot) PriorityClass(name string) *schedulingv1.PriorityClass {

@@ -141,11 +141,11 @@ func IsSpot(labels map[string]string) bool {
 // Family gives m5 for m5.large, Dads_v5 for Standard_D4ads_v5 and n2 for n2-standard-4.
 // It goes by the name because node groups carry no family label.
 func Family(instanceType string) string {
-	if parts := azureSize.FindStringSubmatch(instanceType); parts != nil {
-		return parts[1] + parts[2]
-	}
 	if family, _, ok := strings.Cut(instanceType, "."); ok {
 		return family
+	}
+	if parts := azureSize.FindStringSubmatch(instanceType); parts != nil {
+		return parts[1] + parts[2]
 	}
 	family, _, _ := strings.Cut(instanceType, "-")
 	return family

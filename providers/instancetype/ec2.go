@@ -85,11 +85,17 @@ func Cheaper(a, b *Type) int {
 	return cmp.Or(cmp.Compare(cmp.Or(a.Price, math.Inf(1)), cmp.Or(b.Price, math.Inf(1))), cmp.Compare(a.CPUs, b.CPUs), cmp.Compare(a.Memory, b.Memory))
 }
 
-// Akin reports whether two types are of one family, or of one size in sister families such as c6i, m6i and r6i.
-// Where one is sold, so as a rule is the other.
-func Akin(a, b string) bool {
+// AkinTo gives a test of whether a type is of the family of one of some others, or of its size in a sister family,
+// such as c6i, m6i and r6i. Where one is sold, so as a rule is the other.
+func AkinTo(others []string) func(name string) bool {
 	ordinary := func(name string) bool {
 		return EC2().Get(name) != nil && len(EC2().Get(name).Traits["instance-category"]) == 1 && strings.Contains("cmr", name[:1])
 	}
-	return topology.Family(a) == topology.Family(b) || ordinary(a) && ordinary(b) && a[1:] == b[1:]
+	families, sisters := map[string]bool{}, map[string]bool{}
+	for _, other := range others {
+		if families[topology.Family(other)] = true; ordinary(other) {
+			sisters[other[1:]] = true
+		}
+	}
+	return func(name string) bool { return families[topology.Family(name)] || ordinary(name) && sisters[name[1:]] }
 }

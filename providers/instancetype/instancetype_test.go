@@ -104,7 +104,7 @@ func TestASettingThatIsNoQuantityLeavesTheDefault(t *testing.T) {
 
 func TestAkin(t *testing.T) {
 	for other, want := range map[string]bool{"m6i.metal": true, "r6i.large": true, "r6i.xlarge": false, "m6a.large": false, "x2i.large": false} {
-		if got := instancetype.Akin("m6i.large", other); got != want {
+		if got := instancetype.AkinTo([]string{"m6i.large"})(other); got != want {
 			t.Errorf("%s: got %t", other, got)
 		}
 	}

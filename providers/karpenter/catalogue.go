@@ -52,9 +52,12 @@ func (c *catalogue) Offers(request snapshot.NodeRequest) []snapshot.Offer {
 	request.Labels = c.normalized(request.Labels)
 	v := &variation{catalogue: c, request: request, keys: sets.List(keys)}
 	var offers []snapshot.Offer
+	withheld := v.belowMinValues()
 	for _, s := range v.shapes() {
 		for _, labels := range v.variants(s) {
-			offers = append(offers, c.offer(s, labels, request))
+			offer := c.offer(s, labels, request)
+			offer.Withheld = withheld
+			offers = append(offers, offer)
 		}
 	}
 	return offers
@@ -85,9 +88,10 @@ func (c *catalogue) Domains(key string) (values []string, more bool) {
 	key = canonical(key)
 	values, closed := c.listed(key)
 	switch {
+	case closed:
+		// Karpenter counts what a pool lists, whether it can be had or not.
 	case key == corev1.LabelTopologyZone:
 		values, more = c.zones()
-	case closed:
 	case key == corev1.LabelInstanceTypeStable:
 		// A pool that is limited by family or size still counts every type that the cloud has.
 		values, more = slices.Sorted(maps.Keys(c.known.shapes)), true

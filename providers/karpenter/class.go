@@ -14,6 +14,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/providers/instancetype"
+	"github.com/elbowroom/elbowroom/providers/karpenter/nodeclass"
 )
 
 // class is what a node class and its provider decide about nodes, whichever pool launches them.
@@ -56,6 +57,13 @@ func (k *knowledge) classOf(pointer *karpv1.NodeClassReference) *class {
 	c.configure(c)
 	k.classes[ref] = c
 	return c
+}
+
+// isMissing reports whether classes of its kind were read, and this one is not among them.
+func (c *class) isMissing() bool {
+	all := c.known.nodeClasses
+	others := map[string]int{nodeclass.EC2Version.Group: len(all.EC2), nodeclass.AKSVersion.Group: len(all.AKS), nodeclass.AutoModeVersion.Group: len(all.AutoMode)}
+	return !c.read && others[c.ref.Group] > 0
 }
 
 // sold gives what the cloud has said of a type, or nil. It is false where it was not asked.

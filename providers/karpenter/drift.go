@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,24 +13,48 @@ import (
 	"github.com/elbowroom/elbowroom/internal/lists"
 )
 
-// PredictDrift gives an error if Karpenter would replace a node because a pool changed so. It makes Karpenter's own two checks.
+// PredictDrift gives an error if Karpenter would replace a node because a pool changed so.
 func PredictDrift(before, after *karpv1.NodePool, claims []*karpv1.NodeClaim) error {
+	drifts := driftOf(before, after)
 	for _, claim := range ClaimsOf(before, claims) {
-		if before.Hash() != after.Hash() || matches(before, claim) && !matches(after, claim) {
+		if drifts(claim.Labels) != "" {
 			return fmt.Errorf("the change would drift NodeClaim %s", claim.Name)
 		}
 	}
 	return nil
 }
 
-func matches(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
-	return scheduling.NewLabelRequirements(claim.Labels).
+// driftOf makes Karpenter's own two checks of a node with some labels. The result says why it drifts, or is empty.
+func driftOf(before, after *karpv1.NodePool) func(labels map[string]string) string {
+	rehashed := hashOf(before) != hashOf(after)
+	return func(labels map[string]string) string {
+		switch {
+		case rehashed:
+			return "the pool's template changes"
+		case matches(before, labels) && !matches(after, labels):
+			return "the pool's requirements no longer allow them"
+		default:
+			return ""
+		}
+	}
+}
+
+// hashOf takes what is empty for unset, since a pool that has been saved or patched as JSON no longer shows the difference.
+func hashOf(pool *karpv1.NodePool) string {
+	var plain karpv1.NodePool
+	encoded, _ := json.Marshal(pool.Spec.Template) // this type always encodes, and reads back
+	_ = json.Unmarshal(encoded, &plain.Spec.Template)
+	return plain.Hash()
+}
+
+func matches(pool *karpv1.NodePool, labels map[string]string) bool {
+	return scheduling.NewLabelRequirements(labels).
 		IsCompatible(scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...))
 }
 
 // aboutToDrift reports whether a pool has changed in a way for which Karpenter will mark a NodeClaim Drifted.
 func aboutToDrift(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
-	return holds(claim, karpv1.ConditionTypeLaunched) != nil && (hashesDiffer(pool, claim) || !matches(pool, claim))
+	return holds(claim, karpv1.ConditionTypeLaunched) != nil && (hashesDiffer(pool, claim) || !matches(pool, claim.Labels))
 }
 
 // hashesDiffer compares the hashes of two templates, as the cluster's own Karpenter has worked them out.

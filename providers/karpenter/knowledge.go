@@ -31,8 +31,12 @@ type knowledge struct {
 	shapes map[string]*shape
 	// keys are the labels that the cloud provider has set on nodes, with the values seen.
 	keys map[string]sets.Set[string]
-	// shortages holds the latest launch of each pool for which the cloud had no capacity.
+	// shortages holds, by claimPrefix, the latest launch of each pool for which the cloud had no capacity.
 	shortages map[string]shortage
+	// barren holds, by pool, when Karpenter last found no instance type for it.
+	barren map[string]shortage
+	// relaxes is set where Karpenter has been seen to launch a node against a pool's minValues.
+	relaxes bool
 }
 
 type shortage struct {
@@ -44,6 +48,7 @@ func survey(objects *snapshot.Objects, in Input) *knowledge {
 	k := &knowledge{
 		nodeClasses: in.Classes, classes: map[karpv1.NodeClassReference]*class{}, sold: map[string]*cloud.InstanceType{},
 		zones: sets.New[string](), shapes: map[string]*shape{}, keys: map[string]sets.Set[string]{}, shortages: map[string]shortage{},
+		barren: map[string]shortage{},
 	}
 	if in.Cloud != nil {
 		for i := range in.Cloud.InstanceTypes {
@@ -90,6 +95,7 @@ func (k *knowledge) seeNodes(nodes []*corev1.Node, claims []*karpv1.NodeClaim, c
 		}
 	}
 	for _, claim := range claims {
+		k.relaxes = k.relaxes || claim.Annotations[karpv1.NodeClaimMinValuesRelaxedAnnotationKey] == "true"
 		k.zones.Insert(claim.Labels[corev1.LabelTopologyZone])
 		if c := classes[claim.Labels[karpv1.NodePoolLabelKey]]; c != nil && len(claim.Status.Allocatable) > 0 && c.isNews(claim.Labels, claim) {
 			c.seeLabels(claim.Labels)
@@ -143,11 +149,27 @@ func (k *knowledge) hear(all []*corev1.Event) {
 			continue
 		}
 		k.zones.Insert(zonesNamed(event)...)
-		// The claim is deleted at once. Its name is its pool's and a suffix.
-		name, at := event.InvolvedObject.Name, snapshot.EventTime(event)
-		pool := name[:max(0, strings.LastIndex(name, "-"))]
-		if event.Reason == events.InsufficientCapacityError && event.InvolvedObject.Kind == "NodeClaim" && !at.Before(k.shortages[pool].at) {
-			k.shortages[pool] = shortage{at, event.Message}
+		name, heard := event.InvolvedObject.Name, shortage{snapshot.EventTime(event), event.Message}
+		note := func(latest map[string]shortage, key string) {
+			if !heard.at.Before(latest[key].at) {
+				latest[key] = heard
+			}
+		}
+		switch {
+		case event.Reason == events.NoCompatibleInstanceTypes && event.InvolvedObject.Kind == Kind:
+			note(k.barren, name)
+		case event.Reason != events.InsufficientCapacityError || event.InvolvedObject.Kind != "NodeClaim":
+		// The claim is deleted at once, so only its name leads to its pool.
+		case len(name) >= longestPrefix+suffixLength:
+			note(k.shortages, name[:longestPrefix])
+		default:
+			note(k.shortages, name[:strings.LastIndex(name, "-")+1])
 		}
 	}
 }
+
+// The API server makes a name of at most so much of generateName, and a random suffix.
+const longestPrefix, suffixLength = 58, 5
+
+// claimPrefix gives how the names of a pool's NodeClaims begin.
+func claimPrefix(pool string) string { return (pool + "-")[:min(len(pool)+1, longestPrefix)] }

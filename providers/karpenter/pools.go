@@ -3,8 +3,10 @@ package karpenter
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -22,6 +24,9 @@ const Kind = "NodePool"
 // failureMemory is how long a failed launch counts against a pool. Karpenter on AWS avoids an offering for as long.
 const failureMemory = 3 * time.Minute
 
+// joinTime is how long a launched node may take to join. Karpenter gives up after 15 minutes, and launches another.
+const joinTime = 10 * time.Minute
+
 // Input is Karpenter's own objects.
 type Input struct {
 	Pools   []*karpv1.NodePool
@@ -33,7 +38,7 @@ type Input struct {
 
 // Describe tells what Karpenter could launch, what it is launching, and what it has said about pods.
 func Describe(objects *snapshot.Objects, in Input) snapshot.Capacity {
-	capacity := snapshot.Capacity{Signals: signals(objects.Events), Awaited: awaited(objects.Nodes, in.Claims)}
+	capacity := snapshot.Capacity{Signals: signals(objects.Events), Awaited: awaited(objects.Nodes, in.Claims), Uninitialized: uninitialized(in.Claims)}
 	if capacity.Retiring, capacity.Deleted = retiring(in.Claims); len(in.Pools) == 0 {
 		return capacity
 	}
@@ -50,20 +55,32 @@ func Describe(objects *snapshot.Objects, in Input) snapshot.Capacity {
 		if SourceOf(nodePool) != "" {
 			capacity.Added++
 		}
-		// A static pool keeps its size whatever is Pending.
-		if nodePool.Spec.Replicas != nil {
-			continue
-		}
 		pool := describe(nodePool, known, deaf)
-		if last := known.shortages[nodePool.Name]; objects.Now.Sub(last.at) < failureMemory && pool.Unavailable == "" {
+		pool.Nodes = members[nodePool.Name]
+		pool.Unavailable = unavailable(nodePool, known, len(pool.Nodes))
+		if last := known.shortages[claimPrefix(nodePool.Name)]; objects.Now.Sub(last.at) < failureMemory && pool.Unavailable == "" {
 			pool.Failing, pool.OutOfQuota = last.message, cloud.QuotaExceeded(last.message)
 			capacity.ExpireBy(last.at.Add(failureMemory))
 		}
-		pool.Nodes = members[nodePool.Name]
-		for _, claim := range ClaimsOf(nodePool, in.Claims) {
-			addClaim(pool, claim, joined)
+		claims := ClaimsOf(nodePool, in.Claims)
+		for _, claim := range claims {
+			capacity.ExpireBy(addClaim(pool, claim, joined, objects.Now))
 		}
-		capacity.Pools = append(capacity.Pools, pool)
+		if last := known.barren[nodePool.Name]; objects.Now.Sub(last.at) < failureMemory && !pool.LastLaunch.After(last.at) {
+			pool.Barren = last.message
+			capacity.ExpireBy(last.at.Add(failureMemory))
+		}
+		if pool.Replicas == nil {
+			capacity.Pools = append(capacity.Pools, pool)
+			continue
+		}
+		// Karpenter asks for a static pool's nodes at once, so only a size that it has not seen is taken on trust.
+		if nodePool.ResourceVersion == "" {
+			pool.Expect(staticSize(nodePool) - max(len(claims)-pool.Requested, len(pool.Nodes)))
+		} else {
+			pool.Expect(pool.Requested)
+		}
+		capacity.Static = append(capacity.Static, pool)
 	}
 	return capacity
 }
@@ -76,7 +93,7 @@ func describe(nodePool *karpv1.NodePool, known *knowledge, deaf bool) *snapshot.
 		Catalogue:     offered,
 		FamilyLabel:   offered.familyLabel,
 		Drops:         func(preference []corev1.NodeSelectorRequirement) bool { return deaf || !offered.heeds(preference) },
-		LastShortage:  known.shortages[nodePool.Name].at,
+		LastShortage:  known.shortages[claimPrefix(nodePool.Name)].at,
 		Taints:        nodePool.Spec.Template.Spec.Taints,
 		StartupTaints: nodePool.Spec.Template.Spec.StartupTaints,
 		Limits:        corev1.ResourceList(nodePool.Spec.Limits),
@@ -84,32 +101,67 @@ func describe(nodePool *karpv1.NodePool, known *knowledge, deaf bool) *snapshot.
 		ManagedBy:     ManagedBy(nodePool),
 		NotEdited:     NotEdited(nodePool),
 		Source:        SourceOf(nodePool),
+		Replicas:      nodePool.Spec.Replicas,
 	}
-	for _, condition := range nodePool.Status.Conditions {
-		if condition.Type == "Ready" && condition.Status == metav1.ConditionFalse {
-			pool.Unavailable = "the pool is not Ready: " + cmp.Or(condition.Message, condition.Reason)
-		}
-	}
-	if nodePool.DeletionTimestamp != nil {
-		pool.Unavailable = "the pool is being deleted"
+	if health := condition(nodePool, karpv1.ConditionTypeNodeRegistrationHealthy); health.Status == metav1.ConditionFalse {
+		pool.NotJoining = "its condition NodeRegistrationHealthy is False: " + cmp.Or(health.Message, health.Reason)
 	}
 	return pool
 }
 
-func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bool) {
+func condition(pool *karpv1.NodePool, conditionType string) status.Condition {
+	return lists.Find(pool.Status.Conditions, func(c status.Condition) bool { return c.Type == conditionType })
+}
+
+// unavailable says why Karpenter leaves a pool out, or is empty. It uses only those that are Ready.
+func unavailable(pool *karpv1.NodePool, known *knowledge, nodes int) string {
+	ready, class := condition(pool, status.ConditionReady), known.classOf(pool.Spec.Template.Spec.NodeClassRef)
+	switch {
+	case pool.DeletionTimestamp != nil:
+		return "the pool is being deleted"
+	case ready.Status == metav1.ConditionTrue:
+		return ""
+	case ready.Status != "":
+		return "the pool is not Ready: " + cmp.Or(ready.Message, ready.Reason)
+	// A pool from a manifest has no status yet, and one that was saved may have been stripped of it.
+	case pool.ResourceVersion != "" && len(pool.Status.Resources) == 0 && nodes == 0:
+		return fmt.Sprintf("Karpenter has not taken the pool up: check that it runs, and that it serves the node class %s.%s", class.ref.Kind, class.ref.Group)
+	case class.isMissing():
+		return fmt.Sprintf("the pool's %s %s does not exist", class.ref.Kind, class.ref.Name)
+	default:
+		return ""
+	}
+}
+
+// staticSize is how many nodes Karpenter keeps in a static pool, up to as many as a cluster can have.
+func staticSize(pool *karpv1.NodePool) int {
+	const mostNodes = 5000
+	size := min(*pool.Spec.Replicas, mostNodes)
+	if limit, limited := pool.Spec.Limits[snapshot.ResourceNodes]; limited {
+		size = min(size, limit.Value())
+	}
+	return int(size)
+}
+
+// addClaim gives the time at which a node that is coming will count as lost, or zero.
+func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bool, now time.Time) (overdue time.Time) {
 	if claim.CreationTimestamp.After(pool.LastLaunch) {
 		pool.LastLaunch = claim.CreationTimestamp.Time
 	}
 	if claim.DeletionTimestamp != nil || joined[claim.Status.NodeName] || joined[claim.Status.ProviderID] {
-		return
+		return time.Time{}
 	}
 	if claim.Status.ProviderID != "" {
+		if overdue = claim.CreationTimestamp.Add(joinTime); now.After(overdue) {
+			pool.NotJoining = cmp.Or(pool.NotJoining, fmt.Sprintf("NodeClaim %s was launched over %.0f minutes ago, and has no node", claim.Name, joinTime.Minutes()))
+			return time.Time{}
+		}
 		pool.Coming = append(pool.Coming, snapshot.Offer{
 			Labels:      claim.Labels,
 			Capacity:    snapshot.ResourcesOf(claim.Status.Capacity),
 			Allocatable: snapshot.ResourcesOf(claim.Status.Allocatable),
 		})
-		return
+		return overdue
 	}
 	pool.Requested++
 	for _, condition := range claim.Status.Conditions {
@@ -118,6 +170,17 @@ func addClaim(pool *snapshot.Pool, claim *karpv1.NodeClaim, joined map[string]bo
 			pool.OutOfQuota = cloud.QuotaExceeded(condition.Reason + " " + condition.Message)
 		}
 	}
+	return time.Time{}
+}
+
+func uninitialized(claims []*karpv1.NodeClaim) map[string]bool {
+	nodes := map[string]bool{}
+	for _, claim := range claims {
+		if claim.Status.NodeName != "" && claim.DeletionTimestamp == nil && holds(claim, karpv1.ConditionTypeInitialized) == nil {
+			nodes[claim.Status.NodeName] = true
+		}
+	}
+	return nodes
 }
 
 // awaited gives, by node, the devices that its NodeClaim asked for and that it does not show yet. Karpenter counts on them meanwhile.

@@ -19,6 +19,7 @@ const (
 
 	labelZoneID = "topology.k8s.aws/zone-id"
 	gibibyte    = 1 << 30
+	aksDiskGB   = 128
 )
 
 // provider is one of Karpenter's cloud providers.
@@ -141,21 +142,26 @@ func zonesOf(status nodeclass.AWSStatus) map[string]string {
 // configureAutoMode goes by the EKS user guide, since this provider's source is not public.
 func configureAutoMode(c *class) {
 	object := lists.Find(c.known.nodeClasses.AutoMode, func(o *nodeclass.NodeClass) bool { return o.Name == c.ref.Name })
-	disk := int64(80 * gibibyte)
 	if c.read = object != nil; c.read {
-		if c.subnets = zonesOf(object.Status); object.Spec.EphemeralStorage.Size != nil {
-			disk = object.Spec.EphemeralStorage.Size.Value()
-		}
+		c.subnets = zonesOf(object.Status)
 	}
+	disk := autoModeDisk(object)
 	c.size = func(t *instancetype.Type) (capacity, allocatable snapshot.Resources, ok bool) {
 		capacity, allocatable = instancetype.EKS{MostPods: 110, ReserveByPods: true, Disk: max(disk, t.LocalDisk)}.Size(t)
 		return capacity, allocatable, t.CPUs > 1 && !slices.Contains([]string{"nano", "micro", "small"}, t.Traits["instance-size"])
 	}
 }
 
+func autoModeDisk(class *nodeclass.NodeClass) int64 {
+	if class == nil || class.Spec.EphemeralStorage.Size == nil {
+		return 80 * gibibyte
+	}
+	return class.Spec.EphemeralStorage.Size.Value()
+}
+
 func configureAKS(c *class) {
 	object := lists.Find(c.known.nodeClasses.AKS, func(o *nodeclass.AKSNodeClass) bool { return o.Name == c.ref.Name })
-	node := instancetype.AKS{Disk: 128e9}
+	node := instancetype.AKS{Disk: aksDiskGB * 1e9}
 	if c.read = object != nil; c.read {
 		if node.MaxPods = object.Spec.MaxPods; object.Spec.OSDiskSizeGB > 0 {
 			node.Disk = object.Spec.OSDiskSizeGB * 1e9

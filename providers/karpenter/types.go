@@ -56,9 +56,13 @@ func (v *variation) shapes() []*shape {
 		}
 	}
 	if open {
-		shapes = append(shapes, &shape{Type: &instancetype.Type{Name: v.unknownName(v.request.Serial)}, certainty: snapshot.Assumed})
+		shapes = append(shapes, v.standIn())
 	}
 	return shapes
+}
+
+func (v *variation) standIn() *shape {
+	return &shape{Type: &instancetype.Type{Name: v.unknownName(v.request.Serial)}, certainty: snapshot.Assumed}
 }
 
 // unknownName keeps an unknown type in the pool's family, where the pool has only one.

@@ -40,7 +40,7 @@ func BenchmarkLive(b *testing.B) {
 			diagnose(b, plugin, p, "-A", "--kubeconfig", cluster.Kubeconfig)
 		})
 		b.Run("descheduler", func(b *testing.B) {
-			_, log := measure(b, descheduler, append(args, "--dry-run", "--v=1")...)
+			_, log, _ := measure(b, descheduler, append(args, "--dry-run", "--v=1")...)
 			evictions := bytes.Count(log, []byte("Evicted pod in dry run mode"))
 			if b.ReportMetric(float64(evictions), "evictions"); evictions == 0 {
 				b.Errorf("it found nothing:\n%s", log)

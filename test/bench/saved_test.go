@@ -13,7 +13,9 @@ import (
 	"github.com/elbowroom/elbowroom/internal/analysis"
 	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/config"
+	core "github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/proof"
 )
 
 // BenchmarkSaved runs diagnose -f on what `kubectl get -o json` writes, and then times its two halves.
@@ -42,7 +44,7 @@ func BenchmarkSaved(b *testing.B) {
 			inventory, err := collect.FromFiles([]string{path}, nil)
 			must(b, err)
 			read := time.Now()
-			analysis.Findings(inventory.Snapshot(), policy.New(config.Default()), nil)
+			analysis.Findings(core.New(inventory.Snapshot(), policy.New(config.Default())), nil, proof.Patches)
 			b.ReportMetric(read.Sub(began).Seconds(), "read-s")
 			b.ReportMetric(time.Since(read).Seconds(), "analysis-s")
 		})

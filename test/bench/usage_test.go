@@ -49,7 +49,7 @@ func usageOf(pid int) (u usage) {
 }
 
 // measure runs a program to its end, reports what it used, and gives its stdout and stderr. Exit status 1 only says that there are findings.
-func measure(b *testing.B, program string, args ...string) (stdout, stderr []byte) {
+func measure(b *testing.B, program string, args ...string) (stdout, stderr []byte, used usage) {
 	b.Helper()
 	var out, log bytes.Buffer
 	var total usage
@@ -71,13 +71,13 @@ func measure(b *testing.B, program string, args ...string) (stdout, stderr []byt
 	}
 	b.ReportMetric(total.cpuSeconds/float64(b.N), "CPU-s")
 	b.ReportMetric(total.peakMB, "peak-MB")
-	return out.Bytes(), log.Bytes()
+	return out.Bytes(), log.Bytes(), usage{total.cpuSeconds / float64(b.N), total.peakMB}
 }
 
 // diagnose measures the plugin, and demands that it finds at least the workloads that were clumped on purpose.
 func diagnose(b *testing.B, program string, p *population, args ...string) {
 	b.Helper()
-	stdout, _ := measure(b, program, append([]string{"diagnose", "-o", "json"}, args...)...)
+	stdout, _, _ := measure(b, program, append([]string{"diagnose", "-o", "json"}, args...)...)
 	var document struct{ Findings []finding.Finding }
 	must(b, json.Unmarshal(stdout, &document))
 	if b.ReportMetric(float64(len(document.Findings)), "findings"); len(document.Findings) < p.apps()/clumpedShare {

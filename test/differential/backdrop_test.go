@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +15,7 @@ import (
 const (
 	home      = "home"
 	teamLabel = "team"
+	driver    = "example.com"
 	// sandbox is a RuntimeClass with overhead.
 	sandbox = "sandbox"
 
@@ -36,6 +38,12 @@ func backdrop() []client.Object {
 		Handler:    sandbox,
 		Overhead:   &nodev1.Overhead{PodFixed: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m")}},
 	}}
+	// These have no sentinel, and come long before those that do.
+	for i, name := range nodeNames[1:] {
+		objects = append(objects, &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{
+			{Name: driver, NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(1 + i%3))}},
+		}}})
+	}
 	d := newDice(0)
 	for i, name := range namespaces {
 		objects = append(objects, namespace(name, []string{"red", "red", "blue"}[i]))
@@ -69,7 +77,7 @@ func boundClaim(namespace, name string, mode corev1.PersistentVolumeAccessMode) 
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: namespace + "-" + name},
 		Spec: corev1.PersistentVolumeSpec{Capacity: size, AccessModes: modes, PersistentVolumeSource: corev1.PersistentVolumeSource{
-			CSI: &corev1.CSIPersistentVolumeSource{Driver: "example.com", VolumeHandle: namespace + "-" + name},
+			CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: namespace + "-" + name},
 		}},
 	}
 	return &corev1.PersistentVolumeClaim{

@@ -17,7 +17,7 @@ type dice struct {
 
 // focuses take turns. Spreads have the most fields, and so the most turns, also with the rules that their policies read.
 var focuses = []fit.Rule{
-	fit.Room, fit.Cordon | fit.Taint | fit.NodeAffinity, fit.Volume, fit.HostPort, fit.Affinity, fit.AntiAffinity | fit.Repelled,
+	fit.Room, fit.Cordon | fit.Taint | fit.NodeAffinity, fit.Volume, fit.Attachments, fit.HostPort, fit.Affinity, fit.AntiAffinity | fit.Repelled,
 	fit.Spread, fit.Spread | fit.NodeAffinity, fit.Spread | fit.Cordon | fit.Taint, fit.Every,
 }
 

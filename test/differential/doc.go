@@ -6,5 +6,5 @@
 //	ELBOWROOM_DIFFERENTIAL_SEED   the seed of the first cluster; each next one adds 1 (default: 1)
 //
 // It leaves out preemption and nominated pods, volumes that are yet to be
-// provisioned, limits on attached volumes, and resource claims.
+// provisioned, and resource claims.
 package differential

@@ -78,6 +78,9 @@ func (d dice) resident(name, node string) resident {
 	if d.chance(d.odds(fit.Volume, 15)) {
 		mount(pod, exclusiveClaim)
 	}
+	for range d.times(d.odds(fit.Attachments, 60)) {
+		mount(pod, fmt.Sprintf("claim-%d", d.IntN(pinnedClaims/3)))
+	}
 	return resident{pod, oneOf(d, running, running, running, running, terminating, terminating, finished, shrinking, relabelled)}
 }
 
@@ -100,6 +103,9 @@ func (d dice) candidate(name string) *corev1.Pod {
 	}
 	for range d.times(d.odds(fit.Volume, 75)) {
 		mount(pod, d.claimName())
+	}
+	if d.focus == fit.Attachments {
+		mount(pod, fmt.Sprintf("claim-%d", d.IntN(pinnedClaims/3)))
 	}
 	return pod
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,9 +50,10 @@ func newStage(t *testing.T) *stage {
 		spaces  corev1.NamespaceList
 		claims  corev1.PersistentVolumeClaimList
 		volumes corev1.PersistentVolumeList
+		drivers storagev1.CSINodeList
 	)
-	s.list(&spaces, &claims, &volumes)
-	s.backdrop = snapshot.Objects{Namespaces: trimmed(spaces.Items), Claims: trimmed(claims.Items), Volumes: trimmed(volumes.Items)}
+	s.list(&spaces, &claims, &volumes, &drivers)
+	s.backdrop = snapshot.Objects{Namespaces: trimmed(spaces.Items), Claims: trimmed(claims.Items), Volumes: trimmed(volumes.Items), CSINodes: trimmed(drivers.Items)}
 
 	s.probes, err = s.Clientset.CoreV1().Pods(metav1.NamespaceAll).Watch(t.Context(), metav1.ListOptions{LabelSelector: probeLabel})
 	s.must(err)

@@ -10,7 +10,7 @@ import (
 
 var ruleNames = map[fit.Rule]string{
 	fit.Cordon: "Cordon", fit.Taint: "Taint", fit.NodeAffinity: "NodeAffinity", fit.Volume: "Volume", fit.Room: "Room",
-	fit.HostPort: "HostPort", fit.Affinity: "Affinity", fit.AntiAffinity: "AntiAffinity", fit.Repelled: "Repelled",
+	fit.Attachments: "Attachments", fit.HostPort: "HostPort", fit.Affinity: "Affinity", fit.AntiAffinity: "AntiAffinity", fit.Repelled: "Repelled",
 	fit.SpreadLabel: "SpreadLabel", fit.Spread: "Spread",
 }
 

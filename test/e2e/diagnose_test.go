@@ -99,7 +99,7 @@ func TestAZoneThatNoObjectNamesIsLeftOutByThePatch(t *testing.T) {
 		return false
 	})
 	if len(found.Patches) != 1 || !strings.Contains(found.Patches[0].Description, "then delete the Pending pod") {
-		w.Fatalf("got the patches %s", found.Patches)
+		w.Fatalf("got the patches %+v", found.Patches)
 	}
 	w.applyPrinted(found.Patches[0])
 	w.until("the StatefulSet's new revision", func() bool {

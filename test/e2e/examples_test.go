@@ -30,12 +30,14 @@ type example struct {
 	// Once the pods run, the later nodes are added and kubectl is run with then.
 	later []lab.Node
 	then  string
+	// spare nodes come last, as a place for the pods that the patch displaces.
+	spare []lab.Node
 
 	subject string
 	reason  v1alpha1.Reason
 	// says is in the message and in the file's header.
 	says string
-	// patch is in the one printed patch that is applied. It is empty where none may be printed.
+	// patch is in the first printed patch, which is applied. It is empty where none may be printed.
 	patch string
 }
 
@@ -76,7 +78,7 @@ func examples() []example {
 			reason: v1alpha1.ReasonNotEnoughDomains, says: "3 replicas need 3 nodes, and only 2 exist", patch: `"replicas":2`,
 		},
 		{
-			name: "daemonset-no-room", nodes: one, then: "set resources daemonset/agent --requests=cpu=1500m", subject: "daemonset/agent",
+			name: "daemonset-no-room", nodes: one, spare: one, then: "set resources daemonset/agent --requests=cpu=1500m", subject: "daemonset/agent",
 			reason: v1alpha1.ReasonDaemonSetNoRoom, says: "needs 1500m cpu", patch: `"priorityClassName":"system-node-critical"`,
 		},
 		{
@@ -94,6 +96,14 @@ func examples() []example {
 		{
 			name: "invalid-annotation", nodes: one, subject: "deployment/web",
 			reason: v1alpha1.ReasonInvalidAnnotation, says: "elbowroom.dev/spread on the Deployment",
+		},
+		{
+			name: "ineffective-rule", nodes: one, later: one, subject: "deployment/web",
+			reason: v1alpha1.ReasonIneffectiveRule, says: "the scheduler counts no pod", patch: `"matchLabels":{"app":"web"}`,
+		},
+		{
+			name: "spreads-conflict", nodes: []lab.Node{{}, {}, {}, {Zone: "zone-b"}}, subject: "deployment/web",
+			reason: v1alpha1.ReasonNotEnoughDomains, says: "cannot both hold for 4 replicas", patch: `"maxSkew":2`,
 		},
 		{name: "unschedulable", nodes: one, subject: "deployment/web", reason: v1alpha1.ReasonUnschedulable, says: "it fits no node that exists"},
 		{
@@ -190,22 +200,27 @@ func TestExamplesAreDiagnosedAndTheirPatchesWork(t *testing.T) {
 
 func (w *world) runExample(e example) {
 	w.buildExample(e)
+	w.addExampleNodes(e, len(e.nodes)+len(e.later), e.spare)
 	found := w.awaitExample(e)
 	if e.patch == "" {
 		w.expect("patches", len(found.Patches), 0)
 		return
 	}
-	i := slices.IndexFunc(found.Patches, func(p finding.Patch) bool { return strings.Contains(compactPatch(p), e.patch) })
-	if i < 0 {
-		w.Fatalf("no patch has %s: %s", e.patch, found.Patches)
+	if len(found.Patches) == 0 || !strings.Contains(compactPatch(found.Patches[0]), e.patch) {
+		w.Fatalf("the first patch lacks %s: %+v", e.patch, found)
 	}
-	w.applyPrinted(found.Patches[i])
+	ready := w.pods.Track(e.name, found.Subject.Name)
+	before := ready.Ready()
+	w.applyPrinted(found.Patches[0])
 
 	// Placement is not judged in mid-change, so the finding's absence proves nothing until the workload has settled.
 	if strings.Contains(e.patch, v1alpha1.AnnotationSpread) {
 		w.ends(found.Subject.Name, v1alpha1.PhaseSucceeded)
 	}
 	w.kubectl("-n", e.name, "rollout", "status", e.subject, "--timeout", patience.String())
+	if lost := before - ready.FewestReady(); lost > found.Patches[0].ReadyLost {
+		w.Errorf("the patch took %d Ready pods down, and said %d", lost, found.Patches[0].ReadyLost)
+	}
 	for _, f := range w.findings("-n", e.name) {
 		if e.isAbout(f) && (f.Reason == e.reason || f.Severity != finding.Info) {
 			w.Errorf("after the patch: %s: %s", f.Reason, f.Message)
@@ -213,21 +228,20 @@ func (w *world) runExample(e example) {
 	}
 }
 
-func (w *world) buildExample(e example) {
-	added := 0
-	add := func(nodes []lab.Node) {
-		for _, node := range nodes {
-			added++
-			node.Name, node.Labels = fmt.Sprintf("%s-%d", e.name, added), map[string]string{"example": e.name}
-			w.addNode(node)
-		}
+func (w *world) addExampleNodes(e example, had int, nodes []lab.Node) {
+	for i, node := range nodes {
+		node.Name, node.Labels = fmt.Sprintf("%s-%d", e.name, had+i+1), map[string]string{"example": e.name}
+		w.addNode(node)
 	}
-	add(e.nodes)
+}
+
+func (w *world) buildExample(e example) {
+	w.addExampleNodes(e, 0, e.nodes)
 	w.kubectl("apply", "-f", e.path())
 	if len(e.later) > 0 || e.then != "" {
 		w.kubectl("-n", e.name, "rollout", "status", "deployment,daemonset", "--timeout", patience.String())
 	}
-	add(e.later)
+	w.addExampleNodes(e, len(e.nodes), e.later)
 	if e.then != "" {
 		w.kubectl(append([]string{"-n", e.name}, strings.Fields(e.then)...)...)
 	}

@@ -8,12 +8,15 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
@@ -110,4 +113,83 @@ func TestWhatIsPredictedNotToFitDoesNot(t *testing.T) {
 	w.predictsAndApplies(w.asManifest(daemonSet("logs", fixture.CPU("500m"), inClass("system-node-critical"))))
 	w.stands("logs", hostname, 1, 1)
 	w.stands("api", hostname, 3, 1)
+}
+
+// The API server judges the model too: a snapshot must give what the dry run does.
+func TestWhatIsPredictedToBeRefusedIs(t *testing.T) {
+	w := newWorld(t, lab.Options{})
+	w.addNodes("worker-1")
+	w.create(deployment("web", 1))
+	w.ready("web", 1)
+	w.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
+	w.must(w.Apply(w.ctx, "{apiVersion: v1, kind: LimitRange, metadata: {name: small, namespace: "+namespace+"}, spec: {limits: [{type: Container, default: {cpu: 200m}}]}}"))
+	objects, _, _ := w.elbowroom("snapshot")
+	saved := w.file("snapshot.yaml", objects)
+
+	reselected := deployment("web", 1, fixture.Label("tier", "front"))
+	reselected.Spec.Selector.MatchLabels["tier"] = "front"
+	for _, test := range []struct {
+		deployment      *appsv1.Deployment
+		asked, modelled string
+	}{
+		{reselected, "field is immutable", "spec.selector cannot be changed"},
+		{deployment("insecure", 1, func(t *corev1.PodTemplateSpec) { t.Spec.HostPID = true }), "violates PodSecurity", "violate PodSecurity"},
+		{deployment("sandboxed", 1, func(t *corev1.PodTemplateSpec) { t.Spec.RuntimeClassName = new("none") }), "RuntimeClass none", "RuntimeClass none"},
+		{deployment("large", 1, fixture.CPU("500m")), "cpu limit of 200m", "above the limit of 200m"},
+		{deployment("invalid", 1, func(t *corev1.PodTemplateSpec) { t.Spec.Containers[0].Name = "Main" }), "RFC 1123", ""},
+	} {
+		manifest := w.asManifest(test.deployment)
+		file := w.file("manifest.yaml", manifest)
+		if text, _, exit := w.elbowroom("diagnose", "--with", file); exit != 1 || !strings.Contains(text, test.asked) {
+			t.Errorf("asked, it exits %d without %q:\n%s", exit, test.asked, text)
+		}
+		if text, _, _ := w.elbowroom("diagnose", "--with", file, "-f", saved); !strings.Contains(text, test.modelled) {
+			t.Errorf("modelled, it lacks %q:\n%s", test.modelled, text)
+		}
+		if w.Apply(w.ctx, manifest) == nil {
+			w.until(test.deployment.Name+"'s pods to be refused", func() bool {
+				return strings.Contains(w.kubectl("-n", namespace, "get", "deployment", test.deployment.Name, "-o", "jsonpath={.status.conditions[*].reason}"), "FailedCreate")
+			})
+		}
+	}
+
+	// A user who may only read gets the model's answer, and no refusal of their own.
+	w.kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")
+	w.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader")
+	harmless := w.file("harmless.yaml", w.asManifest(deployment("harmless", 1)))
+	w.until("a reader's prediction to be clean", func() bool {
+		_, _, exit := w.elbowroom("diagnose", "--with", harmless, "--as", "reader")
+		return exit == 0
+	})
+	w.predictsAndApplies(w.asManifest(deployment("harmless", 1)))
+	w.ready("harmless", 1)
+}
+
+func TestTheNodesThatArePredictedToDriftDo(t *testing.T) {
+	spec := lab.NodePool{InstanceTypes: []string{"m5.large"}, Zones: []string{"zone-a", "zone-b"}}
+	w := withKarpenter(t, spec)
+	w.create(deployment("west", 1, fixture.NodeSelector(zone, "zone-a")), deployment("east", 1, fixture.NodeSelector(zone, "zone-b")))
+	w.ready("west", 1)
+	w.ready("east", 1)
+	asManifest := func(spec lab.NodePool) string {
+		pool, err := spec.Object()
+		w.must(err)
+		return w.asManifest(pool)
+	}
+	if found := w.findings("--with", w.file("same.yaml", asManifest(spec))); len(found) > 0 {
+		t.Errorf("unchanged, the pool gives %+v", found)
+	}
+
+	spec.Zones = spec.Zones[:1]
+	drifting := w.podsOf("east")[0].Spec.NodeName
+	if text, _, _ := w.elbowroom("diagnose", "--with", w.file("cut.yaml", asManifest(spec))); !strings.Contains(text, "1 of its 2 nodes would drift and be replaced, since the pool's requirements no longer allow them: "+drifting) {
+		t.Errorf("%s is not named:\n%s", drifting, text)
+	}
+	w.predictsAndApplies(asManifest(spec), "east "+string(v1alpha1.ReasonUnschedulable))
+	w.until("just that node to drift", func() bool {
+		drifted := lists.Filter(w.nodeClaims(), func(claim karpv1.NodeClaim) bool { return claim.StatusConditions().IsTrue(karpv1.ConditionTypeDrifted) })
+		return len(drifted) == 1 && drifted[0].Status.NodeName == drifting
+	})
+	w.kubectl("delete", "node", drifting)
+	w.finds("east", v1alpha1.ReasonUnschedulable)
 }

@@ -79,6 +79,7 @@ func (c *Cluster) startKarpenter(ctx context.Context) error {
 				"--disable-cluster-state-observability=true",
 				"--batch-idle-duration=300ms",
 				"--batch-max-duration=2s",
+				"--feature-gates=StaticCapacity=true",
 			}, nil
 		},
 		probe: func(ctx context.Context, port string) error {

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	// kubectl's parser, so that "yes", "0644" and merge keys mean the same here.
 	"go.yaml.in/yaml/v2"
 )
 
@@ -54,7 +53,7 @@ func (f *fragment) json() ([]byte, error) {
 	if err := parseYAML(f.text, &tree); err != nil {
 		return nil, f.explain(err)
 	}
-	data, err := toJSON(tree, len(f.text))
+	data, err := toJSON(tree, allowanceFor(f.text))
 	return data, place{line: f.line}.wrap(err)
 }
 
@@ -102,11 +101,14 @@ const maxExpansion = 100
 
 var errAliases = fmt.Errorf("its YAML aliases expand it beyond the limit of %d times its size", maxExpansion)
 
-// toJSON converts a tree that was parsed from size bytes. Unlike
+// allowanceFor gives how much JSON some YAML may stand for.
+func allowanceFor(text []byte) int { return min(maxExpansion*len(text), 2*maxObjectBytes) }
+
+// toJSON converts a tree into at most so many bytes. Unlike
 // sigs.k8s.io/yaml it bounds the result: the parser counts the nodes that
 // aliases stand for, but not how long their strings are.
-func toJSON(tree any, size int) ([]byte, error) {
-	w := jsonWriter{out: make([]byte, 0, min(size, bufferBytes)), limit: min(maxExpansion*size, 2*maxObjectBytes)}
+func toJSON(tree any, allowance int) ([]byte, error) {
+	w := jsonWriter{out: make([]byte, 0, min(allowance/maxExpansion, bufferBytes)), limit: allowance}
 	if w.value(tree); len(w.out) > w.limit {
 		return nil, errAliases
 	}

@@ -94,9 +94,10 @@ const sniffBytes = 4096
 
 var newline = []byte{'\n'}
 
+// isBlank reports a line of space or a comment. A CR also ends a comment.
 func isBlank(line []byte) bool {
 	line = bytes.TrimSpace(line)
-	return len(line) == 0 || line[0] == '#'
+	return len(line) == 0 || line[0] == '#' && bytes.IndexByte(line, '\r') < 0
 }
 
 // place is where in the input an object starts or a fault lies.

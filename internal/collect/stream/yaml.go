@@ -187,9 +187,11 @@ func (doc *yamlDocument) endItem(last bool) error {
 		doc.anchored++
 	}
 	defer doc.item.reset()
+	// Items that share anchors share one allowance.
+	allowance := allowanceFor(piece.text)
 	for _, tree := range list.Items[min(skipped, len(list.Items)):] {
-		item, err := toJSON(tree, len(piece.text))
-		if err == nil {
+		item, err := toJSON(tree, allowance)
+		if allowance -= len(item); err == nil {
 			err = doc.list.item(item, piece.line)
 		}
 		if err != nil {

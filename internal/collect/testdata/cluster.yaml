@@ -178,6 +178,15 @@ items:
     nodeAffinity:
       required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [zone-a]}]}]}
 - apiVersion: storage.k8s.io/v1
+  kind: CSINode
+  metadata: {name: worker-1}
+  spec:
+    drivers: [{name: ebs.csi.aws.com, nodeID: SECRET, allocatable: {count: 25}}]
+- apiVersion: node.k8s.io/v1
+  kind: RuntimeClass
+  metadata: {name: sandbox}
+  handler: runsc
+- apiVersion: storage.k8s.io/v1
   kind: StorageClass
   metadata: {name: fast}
   provisioner: ebs.csi.aws.com

@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -60,6 +61,10 @@ func Object(obj runtime.Object) {
 		persistentVolume(o)
 	case *storagev1.StorageClass:
 		storageClass(o)
+	case *storagev1.CSINode:
+		o.Spec.Drivers = keep(o.Spec.Drivers, func(d *storagev1.CSINodeDriver) (storagev1.CSINodeDriver, bool) {
+			return storagev1.CSINodeDriver{Name: d.Name, Allocatable: d.Allocatable}, d.Allocatable != nil
+		})
 	case *schedulingv1.PriorityClass:
 		o.Description = ""
 	case *corev1.Event:
@@ -73,7 +78,7 @@ func Object(obj runtime.Object) {
 		o.Status.ImageID = ""
 	case *corev1.Namespace:
 		o.Spec, o.Status = corev1.NamespaceSpec{}, corev1.NamespaceStatus{Phase: o.Status.Phase}
-	case *policyv1.PodDisruptionBudget, *corev1.ResourceQuota, *corev1.LimitRange:
+	case *policyv1.PodDisruptionBudget, *corev1.ResourceQuota, *corev1.LimitRange, *nodev1.RuntimeClass:
 		// All of their spec and status is about placement.
 	case *nodeclass.EC2NodeClass, *nodeclass.AKSNodeClass, *nodeclass.NodeClass:
 		// Their types have nothing else.
