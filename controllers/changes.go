@@ -56,7 +56,7 @@ func versionOf(s *snapshot.Snapshot, w *snapshot.Workload) (version uint64, wait
 		version += maphash.String(versionSeed, set.ResourceVersion)
 	}
 	for _, pod := range w.Pods {
-		version += maphash.String(versionSeed, pod.ResourceVersion)
+		version += uint64(pod.Stamp)
 		// A pin must be lifted at once from a node that is going.
 		if waits = waits || pod.Node == nil; pod.Node != nil && (s.Retiring[pod.Node.Name] || !pod.Node.Open && pod.Node.Draining()) {
 			version++

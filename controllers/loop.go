@@ -18,7 +18,7 @@ const (
 	// leastPause gathers a burst of changes into one pass.
 	leastPause = 200 * time.Millisecond
 	// restFactor makes the pause a multiple of what a pass usually spends on changes, which bounds the CPU that passes take on a large cluster.
-	restFactor = 7
+	restFactor = 16
 	// quietInterval brings a pass when nothing changes, since waits run out by themselves.
 	quietInterval = 30 * time.Second
 	// busyInterval replaces it while something waits to be reported or repaired.

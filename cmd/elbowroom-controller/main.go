@@ -29,7 +29,13 @@ const slackURL = "ELBOWROOM_SLACK_URL"
 // memoryLimit names the variable in which the chart passes the container's limit, in bytes.
 const memoryLimit = "ELBOWROOM_MEMORY_LIMIT"
 
+// garbagePercent trades some CPU for memory: most of the heap is the caches, which the default would let garbage double.
+const garbagePercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
 	// The collector works harder before the kernel would end the process. GOMEMLIMIT overrides this.
 	if limit, err := strconv.ParseInt(os.Getenv(memoryLimit), 10, 64); err == nil && limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(limit / 10 * 9)

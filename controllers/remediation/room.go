@@ -39,7 +39,8 @@ func (r *run) keepRoom(ctx context.Context, steps []*LiveStep) (Wait, error) {
 		return Wait{}, err
 	}
 	for i := range held.Items {
-		if _, claimed := claims[held.Items[i].Name]; !claimed {
+		standsIn := marks.ReservedBy(&held.Items[i]) != r.id && slices.ContainsFunc(steps, (*LiveStep).awaitsBinding)
+		if _, claimed := claims[held.Items[i].Name]; !claimed && !standsIn {
 			if err := r.Pods().ReleaseNode(ctx, held.Items[i].Name, r.id); err != nil {
 				return Wait{}, err
 			}
@@ -72,6 +73,16 @@ func (r *run) keepRoom(ctx context.Context, steps []*LiveStep) (Wait, error) {
 		}
 	}
 	return waiting, nil
+}
+
+// awaitsBinding reports whether an evicted pod's successor has yet to take its placeholder's room.
+// That node stays held when the placeholder has gone, or another repair could taint it first.
+func (s *LiveStep) awaitsBinding() bool {
+	if s.reservation() == nil || s.State != v1alpha1.StepEvicting {
+		return false
+	}
+	successors := s.successors()
+	return len(successors) == 0 || successors[0].Unscheduled()
 }
 
 // harmless reports whether the taint would cost no other pod its only place.

@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
@@ -43,11 +42,14 @@ func (a *Adviser) hasAnother(key topology.Key) bool {
 	replicas := a.workload.Replicas()
 	check := a.Now.Check(replicas[0].Successor())
 	found := map[string]bool{}
-	inUse := lists.Map(replicas, func(pod *snapshot.Pod) *snapshot.Node { return pod.Node })
-	for _, node := range slices.Concat(check.Passing(a.Snapshot.Nodes, fit.Every&^fit.Spread), check.Launchable(key), inUse) {
-		if domain, ok := key.Value(node.Labels); ok {
-			found[domain] = true
+	add := func(nodes []*snapshot.Node) bool {
+		for _, node := range nodes {
+			if domain, ok := key.Value(node.Labels); ok {
+				found[domain] = true
+			}
 		}
+		return len(found) > 1
 	}
-	return len(found) > 1
+	return add(lists.Map(replicas, func(pod *snapshot.Pod) *snapshot.Node { return pod.Node })) ||
+		add(check.Passing(a.Snapshot.Nodes, fit.Every&^fit.Spread)) || add(check.Launchable(key))
 }

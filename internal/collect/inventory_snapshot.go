@@ -14,8 +14,11 @@ import (
 
 // Snapshot links the objects up, with what the autoscalers' providers make of them.
 func (inv *Inventory) Snapshot() *snapshot.Snapshot {
-	return snapshot.New(inv.Objects, inv.capacity(inv.karpenter()))
+	return snapshot.New(inv.Objects, inv.Capacity())
 }
+
+// Capacity gives what the autoscalers' providers make of the objects.
+func (inv *Inventory) Capacity() snapshot.Capacity { return inv.capacity(inv.karpenter()) }
 
 func (inv *Inventory) karpenter() karpenter.Input {
 	return karpenter.Input{Pools: inv.NodePools, Claims: inv.NodeClaims, Classes: inv.NodeClasses, Cloud: inv.Cloud}

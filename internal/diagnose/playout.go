@@ -30,7 +30,7 @@ const (
 func (c *Cluster) playOut() {
 	var queue []*snapshot.Pod
 	c.Soon = c.Now.Fork()
-	for _, pod := range c.Snapshot.Pods {
+	for _, pod := range c.Snapshot.InFlux {
 		switch {
 		case pod.Leaving(c.Snapshot.Now):
 			c.Soon.Unbind(pod)

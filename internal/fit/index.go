@@ -3,7 +3,9 @@ package fit
 import (
 	"iter"
 	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -13,12 +15,13 @@ import (
 type label struct{ key, value string }
 
 // index finds a snapshot's pods by label, so that a question about one workload does not cost a pass over all pods.
+// Each part is made when it is first asked for, since most snapshots of a controller are asked little.
 type index struct {
-	all     []*snapshot.Pod
-	byLabel map[label][]*snapshot.Pod
-	// watchers holds pods with a required affinity or anti-affinity term, under
+	all   []*snapshot.Pod
+	byKey memo[string, map[string][]*snapshot.Pod]
+	// watchers gives the pods with a required affinity or anti-affinity term, under
 	// a label that the term demands of other pods, or under no label.
-	watchers map[label][]*snapshot.Pod
+	watchers func() map[label][]*snapshot.Pod
 	// nominated holds, by node name, the Pending pods that the scheduler keeps room for.
 	nominated map[string][]*snapshot.Pod
 
@@ -29,34 +32,63 @@ type index struct {
 }
 
 func newIndex(s *snapshot.Snapshot) *index {
-	pods := s.Pods
-	x := &index{
-		all: pods, byLabel: make(map[label][]*snapshot.Pod, len(s.Workloads)), watchers: map[label][]*snapshot.Pod{},
-		nominated: map[string][]*snapshot.Pod{},
-	}
-	for _, pod := range pods {
+	x := &index{all: s.Pods, nominated: map[string][]*snapshot.Pod{}}
+	x.watchers = sync.OnceValue(x.findWatchers)
+	for _, pod := range s.InFlux {
 		if name := pod.Status.NominatedNodeName; name != "" && pod.Unscheduled() {
 			x.nominated[name] = append(x.nominated[name], pod)
 		}
-		for key, value := range pod.Labels {
-			x.byLabel[label{key, value}] = append(x.byLabel[label{key, value}], pod)
-		}
 	}
-	for _, pod := range pods {
+	return x
+}
+
+// labelled gives the pods that have a label.
+func (x *index) labelled(l label) []*snapshot.Pod {
+	return x.byKey.get(l.key, func() map[string][]*snapshot.Pod {
+		byValue, first, run, has := map[string][]*snapshot.Pod{}, 0, "", false
+		// Siblings stand together, so most lists are a piece of all.
+		flush := func(end int) {
+			if earlier := byValue[run]; has && earlier == nil {
+				byValue[run] = x.all[first:end:end]
+			} else if has {
+				byValue[run] = append(earlier, x.all[first:end]...)
+			}
+		}
+		for i, pod := range x.all {
+			if value, ok := pod.Labels[l.key]; ok != has || value != run {
+				flush(i)
+				first, run, has = i, value, ok
+			}
+		}
+		flush(len(x.all))
+		return byValue
+	})[l.value]
+}
+
+func (x *index) findWatchers() map[label][]*snapshot.Pod {
+	watchers := map[label][]*snapshot.Pod{}
+	var last *corev1.Affinity
+	var demanded []label
+	for _, pod := range x.all {
 		if pod.Spec.Affinity == nil {
 			continue
 		}
-		for _, term := range slices.Concat(snapshot.RequiredAntiAffinity(&pod.Spec), snapshot.RequiredAffinity(&pod.Spec)) {
-			demanded := x.rarest(term.LabelSelector)
-			if demanded == nil {
-				demanded = []label{{}}
-			}
-			for _, l := range demanded {
-				x.watchers[l] = append(x.watchers[l], pod)
+		// Siblings often share theirs.
+		if pod.Spec.Affinity != last {
+			last, demanded = pod.Spec.Affinity, nil
+			for _, term := range snapshot.RequiredPodTerms(&pod.Spec) {
+				labels := x.rarest(term.LabelSelector)
+				if labels == nil {
+					labels = []label{{}}
+				}
+				demanded = append(demanded, labels...)
 			}
 		}
+		for _, l := range demanded {
+			watchers[l] = append(watchers[l], pod)
+		}
 	}
-	return x
+	return watchers
 }
 
 // rarest gives labels of which every match has one, picking those that the fewest pods have; nil if there are none.
@@ -70,7 +102,7 @@ func (x *index) rarest(selector *metav1.LabelSelector) []label {
 		labels, count := make([]label, 0, len(values)), 0
 		for _, value := range values {
 			if l := (label{key, value}); !slices.Contains(labels, l) {
-				labels, count = append(labels, l), count+len(x.byLabel[l])
+				labels, count = append(labels, l), count+len(x.labelled(l))
 			}
 		}
 		if best == nil || count < fewest || count == fewest && len(best) > 0 && key < best[0].key {
@@ -94,7 +126,7 @@ func (x *index) candidates(selector *metav1.LabelSelector) iter.Seq[*snapshot.Po
 	if labels == nil {
 		return slices.Values(x.all)
 	}
-	return under(x.byLabel, labels)
+	return under(x.labelled, labels)
 }
 
 // watching yields every pod that might have a required term about a pod with these labels, some more than once.
@@ -103,13 +135,13 @@ func (x *index) watching(podLabels map[string]string) iter.Seq[*snapshot.Pod] {
 	for key, value := range podLabels {
 		labels = append(labels, label{key, value})
 	}
-	return under(x.watchers, labels)
+	return under(func(l label) []*snapshot.Pod { return x.watchers()[l] }, labels)
 }
 
-func under(pods map[label][]*snapshot.Pod, labels []label) iter.Seq[*snapshot.Pod] {
+func under(pods func(label) []*snapshot.Pod, labels []label) iter.Seq[*snapshot.Pod] {
 	return func(yield func(*snapshot.Pod) bool) {
 		for _, l := range labels {
-			for _, pod := range pods[l] {
+			for _, pod := range pods(l) {
 				if !yield(pod) {
 					return
 				}

@@ -97,7 +97,7 @@ func (p *Planner) outrun(freed *fit.State, next *snapshot.Pod) string {
 
 // rivals lists the Pending pods of other workloads that fit one of the nodes.
 func rivals(state *fit.State, w *snapshot.Workload, nodes []*snapshot.Node) []*snapshot.Pod {
-	return lists.Filter(state.Snapshot.Pods, func(pod *snapshot.Pod) bool {
+	return lists.Filter(state.Snapshot.InFlux, func(pod *snapshot.Pod) bool {
 		return pod.Unscheduled() && pod.Workload != w && state.NodeOf(pod) == nil && len(state.Check(pod).Passing(nodes, fit.Every)) > 0
 	})
 }

@@ -66,9 +66,11 @@ type Load struct {
 }
 
 // Add appends a pod.
-func (l *Load) Add(pod *Pod) {
+func (l *Load) Add(pod *Pod) { l.add(pod, pod.IsDaemon()) }
+
+func (l *Load) add(pod *Pod, daemon bool) {
 	l.Pods, l.Requested = append(l.Pods, pod), l.Requested.Plus(pod.Requests)
-	if pod.IsDaemon() {
+	if daemon {
 		l.Daemons = l.Daemons.Plus(pod.Requests)
 	}
 }

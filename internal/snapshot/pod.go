@@ -24,6 +24,8 @@ type Pod struct {
 	*corev1.Pod
 	// Requests is what the scheduler charges for the pod, its pod slot included.
 	Requests Resources
+	// Stamp is a hash of its resourceVersion.
+	Stamp uint32
 	// Node is where the pod was bound when the snapshot was taken. Simulations ask fit.State.
 	Node     *Node
 	Workload *Workload

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -28,6 +29,8 @@ type Snapshot struct {
 	Nodes     []*Node
 	Pods      []*Pod
 	Workloads []*Workload
+	// InFlux are those of Pods that are terminating or wait for a node.
+	InFlux []*Pod
 	// Daemons are the workloads that are DaemonSets.
 	Daemons []*Workload
 
@@ -42,6 +45,10 @@ type Snapshot struct {
 
 // New links objects into a snapshot.
 func New(objects Objects, capacity Capacity) *Snapshot {
+	return link(objects, capacity, surveyAll(objects.Pods))
+}
+
+func link(objects Objects, capacity Capacity, pods []*surveyed) *Snapshot {
 	s := &Snapshot{
 		Objects:    objects,
 		Capacity:   capacity,
@@ -58,7 +65,7 @@ func New(objects Objects, capacity Capacity) *Snapshot {
 	}
 	s.DisruptionBudgets, s.Quotas, s.LimitRanges, s.Events = Sorted(s.DisruptionBudgets), Sorted(s.Quotas), Sorted(s.LimitRanges), Sorted(s.Events)
 	s.linkNodes()
-	s.linkPods()
+	s.linkPods(pods)
 	return s
 }
 
@@ -78,18 +85,41 @@ func (s *Snapshot) linkNodes() {
 	}
 }
 
-func (s *Snapshot) linkPods() {
-	for _, object := range Sorted(s.Objects.Pods) {
-		if IsFinished(object) {
-			continue
+// linkPods looks into one pod of each owner, and makes the rest in one piece. On a large cluster the time goes into reaching memory.
+func (s *Snapshot) linkPods(pods []*surveyed) {
+	all, nodes, counts := make([]Pod, len(pods)), make(map[unique.Handle[string]]*Node, len(s.Nodes)), make([]int, len(s.Nodes))
+	for _, node := range s.Nodes {
+		nodes[unique.Make(node.Name)] = node
+	}
+	s.Pods = make([]*Pod, len(pods))
+	for i, p := range pods {
+		all[i], s.Pods[i] = Pod{Pod: p.object, Requests: p.requests, Stamp: p.stamp, Node: nodes[p.node]}, &all[i]
+		if node := all[i].Node; node != nil {
+			counts[node.Index]++
 		}
-		pod := NewPod(object, s.owners.of(object))
-		pod.Workload.Pods = append(pod.Workload.Pods, pod)
-		s.Pods = append(s.Pods, pod)
-		if node := s.nodes[object.Spec.NodeName]; node != nil {
-			node.Add(pod)
+		if p.inFlux {
+			s.InFlux = append(s.InFlux, &all[i])
 		}
 	}
+	for first, end := 0, 1; first < len(pods); first, end = end, end+1 {
+		for end < len(pods) && pods[end].sharesOwner(pods[first]) {
+			end++
+		}
+		w := s.owners.of(pods[first].object)
+		if w.Pods == nil {
+			w.Pods = s.Pods[first:end:end]
+		} else {
+			w.Pods = append(w.Pods, s.Pods[first:end]...)
+		}
+		for i := first; i < end; i++ {
+			all[i].Workload = w
+			if node := all[i].Node; node != nil {
+				node.Pods = slices.Grow(node.Pods, counts[node.Index]-len(node.Pods))
+				node.add(&all[i], pods[i].mirror || w.Kind == KindDaemonSet)
+			}
+		}
+	}
+
 	s.Workloads = SortedWorkloads(s.owners.all)
 	for _, w := range s.Workloads {
 		if w.DaemonSet != nil {

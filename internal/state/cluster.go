@@ -48,6 +48,7 @@ type Cluster struct {
 	autoscalers atomic.Pointer[autoscalers]
 
 	mu         sync.Mutex
+	linker     snapshot.Linker
 	last       Snapshot
 	generation uint64
 }
@@ -95,15 +96,14 @@ func (c *Cluster) Snapshot() Snapshot {
 		inventory := c.View.Inventory()
 		inventory.Now = now
 		c.noteAutoscalers(inventory)
-		c.last, c.generation = link(inventory), generation
+		c.last, c.generation = indexed(inventory, c.linker.Link(inventory.Objects, inventory.Capacity())), generation
 	}
 	current, linked := c.last, *c.last.Snapshot
 	current.Snapshot, linked.Now = &linked, now
 	return current
 }
 
-func link(inventory *collect.Inventory) Snapshot {
-	s := inventory.Snapshot()
+func indexed(inventory *collect.Inventory, s *snapshot.Snapshot) Snapshot {
 	return Snapshot{Snapshot: s, Inventory: inventory, indexed: sync.OnceValue(func() *fit.State { return fit.New(s) })}
 }
 
@@ -128,5 +128,5 @@ func (s Snapshot) Unreserved(id marks.ID) Snapshot {
 		}
 		return node
 	})
-	return link(&inventory)
+	return indexed(&inventory, inventory.Snapshot())
 }

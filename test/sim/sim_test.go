@@ -31,7 +31,7 @@ func TestThePromisesHold(t *testing.T) {
 	// Episodes leave little behind, so by default the collector would hardly rest.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var mu sync.Mutex
-	var repairs, evictions, kills int
+	var repairs, evictions, kills, failures int
 	phases, actions := map[v1alpha1.Phase]int{}, map[v1alpha1.Action]int{}
 	count := func(w *sim.World) {
 		mu.Lock()
@@ -59,12 +59,26 @@ func TestThePromisesHold(t *testing.T) {
 			})
 		}
 		if err := episodes.Wait(); err != nil {
-			t.Fatal(err)
+			t.Error(err)
+			if failures++; failures == 3 {
+				return
+			}
 		}
 	}
 	t.Logf("%d episodes: %d repairs with %d evictions, and %d kills; Remediations %v; steps %v", seed-first, repairs, evictions, kills, phases, actions)
 	if wanted >= 1000 && (evictions < repairs/2 || kills == 0 || phases[v1alpha1.PhaseFailed] == 0 || phases[v1alpha1.PhaseCancelled] == 0 || actions[v1alpha1.ActionEvictPod] == 0) {
 		t.Error("that puts too little to the test")
+	}
+}
+
+// Each of these has shown a fault that the first thousand repairs do not.
+func TestRareEpisodes(t *testing.T) {
+	for seed, fault := range map[uint64]string{
+		32623: "another repair taints the node between a placeholder's going and the successor's binding",
+	} {
+		if _, err := sim.Episode(seed); err != nil {
+			t.Errorf("seed %d, in which %s: %v", seed, fault, err)
+		}
 	}
 }
 
