@@ -20,7 +20,7 @@ import (
 func (r *run) conclude(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, problems []*diagnose.Problem, p *plan.Plan) error {
 	problems = slices.DeleteFunc(problems, func(problem *diagnose.Problem) bool {
 		// A DaemonSet's running pods are outranked until they are next created, and none is restarted for that.
-		return !analysis.Serves(problem) || problem.Reason == v1alpha1.ReasonDaemonSetOutranked && len(r.status.Steps) > 0
+		return !analysis.Serves(problem) && problem.Conflict == nil || problem.Reason == v1alpha1.ReasonDaemonSetOutranked && len(r.status.Steps) > 0
 	})
 	remains := ""
 	if len(problems) > 0 {

@@ -179,3 +179,21 @@ func TestAnEvictedMembersPlaceIsKeptUntilItsSuccessorHasCome(t *testing.T) {
 		must(t, w.Settle())
 	}
 }
+
+// Another repair could otherwise taint that node, and send the successor elsewhere to preempt.
+func TestANodeStaysHeldBetweenItsPlaceholdersGoingAndTheSuccessorsBinding(t *testing.T) {
+	w := clumped(t, sim.StatefulSet("web", 2, fixture.PreferApart(topology.Node)))
+	must(t, w.Until("the eviction", time.Minute, func() bool { return w.Evictions == 1 }))
+	w.SchedulerPaused = true
+	must(t, w.Until("the placeholder to go", time.Minute, func() bool {
+		return !slices.ContainsFunc(sim.List[*corev1.Pod](w), func(pod *corev1.Pod) bool { return pod.Labels[marks.PlaceholderFor] != "" })
+	}))
+	gone := w.Now()
+	must(t, w.Until("some passes", time.Minute, func() bool { return w.Now().Sub(gone) > 5*time.Second }))
+	if !slices.ContainsFunc(sim.List[*corev1.Node](w), func(node *corev1.Node) bool { return node.Name == "b" && node.Labels[marks.HeldBy] != "" }) {
+		t.Error("node b is not held")
+	}
+	w.SchedulerPaused = false
+	w.AddNode("c", "zone-a")
+	must(t, w.Settle())
+}

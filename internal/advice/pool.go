@@ -47,7 +47,14 @@ func (a *Adviser) RaiseLimit() *finding.Patch {
 	if offer == nil || offer.Pool.Autoscaler != snapshot.Karpenter {
 		return nil
 	}
-	pool, nodes := offer.Pool, a.nodesLacking()
+	pool, nodes, why := offer.Pool, a.nodesLacking(), inGit(offer.Pool)
+	added := fit.Charge(offer).Times(nodes)
+	// Other workloads' pods would take the new room as readily.
+	for _, other := range a.HeldByLimitOf(pool) {
+		if lacking := int64(len(other.Pods)); other.Subject != a.workload.Reference {
+			nodes, added, why = nodes+lacking, added.Plus(fit.Charge(other.Offer).Times(lacking)), ", since other workloads wait for it too"+inGit(pool)
+		}
+	}
 	var patch poolPatch
 	patch.Spec.Limits = corev1.ResourceList{}
 	if pool.Replicas != nil {
@@ -55,10 +62,10 @@ func (a *Adviser) RaiseLimit() *finding.Patch {
 		if limit, limited := pool.Limits[snapshot.ResourceNodes]; limited && limit.Value() < *patch.Spec.Replicas {
 			patch.Spec.Limits[snapshot.ResourceNodes] = snapshot.Quantity(snapshot.ResourceNodes, *patch.Spec.Replicas)
 		}
-		return mergePatch(pool.Ref, patch, fmt.Sprintf("give %s %s%s", pool.Ref, words.Count(int(nodes), "more node"), inGit(pool)))
+		return mergePatch(pool.Ref, patch, fmt.Sprintf("give %s %s%s", pool.Ref, words.Count(int(nodes), "more node"), why))
 	}
 	for name, limit := range pool.Limits {
-		needed := a.Soon.Usage(pool).Get(name) + nodes*fit.Charge(offer).Get(name)
+		needed := a.Soon.Usage(pool).Get(name) + added.Get(name)
 		if needed > snapshot.ResourcesOf(corev1.ResourceList{name: limit}).Get(name) {
 			patch.Spec.Limits[name] = snapshot.Quantity(name, needed)
 		}
@@ -66,7 +73,7 @@ func (a *Adviser) RaiseLimit() *finding.Patch {
 	if len(patch.Spec.Limits) == 0 {
 		return nil
 	}
-	return mergePatch(pool.Ref, patch, fmt.Sprintf("raise the limit of %s by enough for %s%s", pool.Ref, words.Count(int(nodes), "more node"), inGit(pool)))
+	return mergePatch(pool.Ref, patch, fmt.Sprintf("raise the limit of %s by enough for %s%s", pool.Ref, words.Count(int(nodes), "more node"), why))
 }
 
 // nodesLacking also counts the pods that are only created once the Pending ones run. A deadlocked rollout reuses its old pods' nodes.

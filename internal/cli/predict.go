@@ -66,7 +66,7 @@ func (a *app) predict(ctx context.Context, o *diagnoseOptions, named *subject, r
 	findings := lists.Filter(predict.Findings(s, change, rules, proof.Patches), func(f finding.Finding) bool { return within.includes(f.Subject) })
 	diagnosis := newDiagnosis(s, findings, phrase)
 	gaps, judged := predict.Gaps(s, change)
-	judged = judged || len(manifest.NodePools) > 0
+	judged = judged || len(manifest.NodePools)+len(manifest.NodeClasses.EC2)+len(manifest.NodeClasses.AKS)+len(manifest.NodeClasses.AutoMode) > 0
 	diagnosis.Predicted, diagnosis.Gaps = true, slices.Concat(diagnosis.Gaps, gaps)
 	diagnosis.Inconclusive = diagnosis.Inconclusive || manifest.Misspelt || len(gaps) > 0 && !judged
 	progress.stop()

@@ -55,6 +55,18 @@ func TestAManifestIsNeverPassedUnseen(t *testing.T) {
 	}{
 		"a CronJob":           {"{apiVersion: batch/v1, kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: " + container + "}}}}}", 1, []string{"CronJob/c in shop", "PodTooLarge"}},
 		"a custom resource":   {"{apiVersion: example.com/v1, kind: Training, metadata: {name: c}, spec: {roles: [{replicas: 2, template: {spec: " + container + "}}]}}", 1, []string{"Training/c in shop", "2 pods would stay Pending", "started afresh"}},
+		"a suspended one":     {"{apiVersion: batch/v1, kind: CronJob, metadata: {name: c}, spec: {suspend: true, jobTemplate: {spec: {template: {spec: " + container + "}}}}}", 0, []string{"!PodTooLarge"}},
+		"bounds that cross":   {small + fmt.Sprintf(scaler, "minReplicas: 5, maxReplicas: 2"), 2, []string{"no less than minReplicas"}},
+		"a group that is not": {strings.Replace(small, "apps/v1", "apps.k8s.io/v1", 1), 2, []string{"apiVersion: apps/v1"}},
+		"a template that an operator completes": {
+			"{apiVersion: example.com/v1, kind: Search, metadata: {name: s}, spec: {podTemplate: {spec: {containers: [{name: main}]}}}}\n" +
+				"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
+			0, []string{"!PodSecurity", "what its controller adds"},
+		},
+		"a quota for one of two": {
+			small + "---\n" + strings.ReplaceAll(small, "huge", "twin") + "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 1}}}",
+			1, []string{"ResourceQuota q has no room", "with the manifest's other workloads"},
+		},
 		"a minimum":           {small + fmt.Sprintf(scaler, "minReplicas: 500, maxReplicas: 600"), 1, []string{"would stay Pending"}},
 		"a maximum":           {small + fmt.Sprintf(scaler, "maxReplicas: 600"), 0, []string{"at the maximum of HorizontalPodAutoscaler/h, 600 replicas"}},
 		"a scaler of nothing": {fmt.Sprintf(scaler, "maxReplicas: 2"), 2, []string{"its target Deployment/huge is not in the manifest"}},
@@ -84,6 +96,40 @@ func TestAManifestIsNeverPassedUnseen(t *testing.T) {
 			h := newHarness(t)
 			h.stdin = test.manifest
 			h.run("diagnose", "-n", "shop", "-f", h.file("saved.json", h.saved()), "--with", "-").want(test.code, test.says...)
+		})
+	}
+}
+
+func TestAManifestThatChangesAPool(t *testing.T) {
+	const (
+		class = "---\n{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: main}, spec: {amiFamily: AL2023}}\n"
+		pool  = `---
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: fixed}, spec: {replicas: %d, template: {spec: {
+  nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: %s}, requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}]}}}}
+`
+		running = `---
+{apiVersion: v1, kind: Node, metadata: {name: a, labels: {karpenter.sh/nodepool: fixed, node.kubernetes.io/instance-type: m5.large}},
+  status: {allocatable: {cpu: 2, memory: 4Gi, pods: 9}, capacity: {cpu: 2}, conditions: [{type: Ready, status: "True"}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: web-1, namespace: shop, ownerReferences: [{apiVersion: example.com/v1, kind: App, name: web, uid: u, controller: true}]},
+  spec: {nodeName: a, containers: [{name: main}]}, status: {phase: Running}}
+`
+	)
+	live := running + fmt.Sprintf(pool, 1, "main")
+	for name, test := range map[string]struct {
+		cluster, manifest string
+		code              int
+		says              []string
+	}{
+		"the same class":           {live + class, class, 0, []string{"!holds no workload"}},
+		"a class that is missing":  {live + class, fmt.Sprintf(pool, 1, "typo"), 1, []string{"would launch no node: the pool's EC2NodeClass typo does not exist"}},
+		"one that may be":          {live, fmt.Sprintf(pool, 1, "typo"), 0, []string{"NodePool/fixed was not fully judged"}},
+		"a static pool is emptied": {live + class, fmt.Sprintf(pool, 0, "main"), 1, []string{"App/web", "a would be removed, since its pool has fewer replicas"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t)
+			h.stdin = test.manifest
+			h.run("diagnose", "-f", h.file("saved.yaml", test.cluster), "--with", "-").want(test.code, test.says...)
 		})
 	}
 }

@@ -2,6 +2,7 @@ package collect
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,7 +58,9 @@ func (m *manifests) other(raw stream.Object) error {
 	switch kind {
 	case scalerKind.GroupKind():
 		scaler := &autoscalingv2.HorizontalPodAutoscaler{}
-		err = unmarshal(raw.JSON, scaler)
+		if err = unmarshal(raw.JSON, scaler); err == nil && scaler.Spec.MaxReplicas < max(1, ptr.Deref(scaler.Spec.MinReplicas, 1)) {
+			err = errors.New("it would be rejected: maxReplicas must be at least 1, and no less than minReplicas")
+		}
 		scaler.ObjectMeta, m.read.Scalers = head.ObjectMeta, append(m.read.Scalers, scaler)
 	case cronJobKind.GroupKind():
 		err = m.cronJob(raw, &head)
@@ -79,6 +82,9 @@ func (m *manifests) cronJob(raw stream.Object, head *metav1.PartialObjectMetadat
 	}
 	job := &cron.Spec.JobTemplate.Spec
 	parallelism := ptr.Deref(job.Parallelism, 1)
+	if ptr.Deref(cron.Spec.Suspend, false) {
+		parallelism = 0
+	}
 	return m.hold(head, &job.Template, new(min(parallelism, ptr.Deref(job.Completions, parallelism))))
 }
 
@@ -87,7 +93,7 @@ func (m *manifests) custom(raw stream.Object, head *metav1.PartialObjectMetadata
 	if m.findTemplates(head, raw.JSON, 0); len(m.read.Holders) == before {
 		m.gap(raw, notModelled)
 	} else {
-		m.gap(raw, "its pods were judged as if they started afresh, and not the way in which its controller replaces them")
+		m.gap(raw, "its pods were judged as if they started afresh, and not what its controller adds to them or how it replaces them")
 	}
 }
 

@@ -37,6 +37,11 @@ func (m *Manifest) Against(live *Inventory) snapshot.Manifest {
 	if !changed {
 		return manifest
 	}
+	for _, name := range karpenter.Unverified(live.karpenter(), applied) {
+		manifest.Gaps = append(slices.Clip(manifest.Gaps), snapshot.Gap{
+			Resource: "nodepools", Object: karpenter.Kind + "/" + name, Cause: "its node class was not read, and it launches nothing if that does not exist",
+		})
+	}
 	capacity := live.capacity(applied)
 	// What Karpenter has said was about the pools as they were.
 	maps.DeleteFunc(capacity.Signals, func(_ types.UID, signal snapshot.Signal) bool { return signal.From == snapshot.Karpenter })

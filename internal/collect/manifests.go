@@ -39,6 +39,9 @@ type Written struct {
 	Object client.Object
 }
 
+// IsWhole reports whether pods are made from the template as it stands. A custom resource's controller may complete it.
+func (w Written) IsWhole() bool { return w.Object != nil || w.Ref.Kind == cronJobKind.Kind }
+
 // FromManifests reads objects that are about to be applied, such as the output
 // of `helm template`, and fills in the API server's defaults. Objects that name
 // no namespace get the given one.
@@ -96,8 +99,10 @@ func (m *manifests) Object(raw stream.Object) error {
 	} else {
 		m.checkFields(raw)
 	}
-	if slices.Contains([]string{"Node", "NodeClaim", "CSINode", "ResourceQuota"}, k.Kind) {
+	if slices.Contains([]string{"Node", "NodeClaim", "CSINode"}, k.Kind) {
 		m.gap(raw, notModelled)
+	} else if k.Kind == "ResourceQuota" {
+		m.gap(raw, "only the manifest's pods were held to it, beside the use that the cluster has counted for it so far")
 	}
 	markUnsetReplicas(obj)
 	defaults.Apply(obj)

@@ -17,7 +17,7 @@ import (
 // checkKind refuses a kind that no API server has, where it is nearly one that a prediction reads.
 func checkKind(raw stream.Object) error {
 	written := raw.GroupVersionKind()
-	custom := strings.Contains(written.Group, ".") && !scheme.Scheme.IsGroupRegistered(written.Group)
+	custom := strings.Contains(written.Group, ".") && !strings.HasSuffix(written.Group, ".k8s.io")
 	otherRelease := strings.Contains(written.Group, ".") && findKind(written.GroupKind()) != nil
 	if custom || otherRelease || written.Version == "" || scheme.Scheme.Recognizes(written) {
 		return nil

@@ -4,6 +4,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -67,6 +68,7 @@ type Cluster struct {
 	// stalled are the nodes that Karpenter counts on, and that will not finish starting.
 	stalled     []*snapshot.Node
 	poolsUnread bool
+	limited     func() map[v1alpha1.Reference][]*Problem
 }
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
@@ -76,6 +78,7 @@ func New(s *snapshot.Snapshot, p policy.Policy) *Cluster { return From(fit.New(s
 func From(state *fit.State, p policy.Policy) *Cluster {
 	c := &Cluster{Snapshot: state.Snapshot, Policy: p, Now: state, Rehearsals: map[*snapshot.Workload]Rehearsal{}, waits: map[*snapshot.Pod]string{}, poolsUnread: lacksPools(state.Snapshot)}
 	c.playOut()
+	c.limited = sync.OnceValue(c.findLimited)
 	return c
 }
 

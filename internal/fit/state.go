@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -138,7 +139,12 @@ func (s *State) Selected(selector *metav1.LabelSelector) iter.Seq2[*snapshot.Pod
 // Replicas lists a workload's bound pods that are neither terminating nor detached.
 func (s *State) Replicas(w *snapshot.Workload) []*snapshot.Pod {
 	replicas := make([]*snapshot.Pod, 0, len(w.Pods))
-	for pod := range s.bound(slices.Values(w.Pods)) {
+	// A workload that a simulation has rewritten lists invented pods.
+	known := w.Pods
+	if len(s.invented) > 0 && s.Snapshot.Workload(w.Reference) != w {
+		known = lists.Filter(known, func(pod *snapshot.Pod) bool { return s.Snapshot.Pod(pod.Ref()) == pod })
+	}
+	for pod := range s.bound(slices.Values(known)) {
 		if pod.Workload == w && !pod.Terminating() && !pod.Detached() {
 			replicas = append(replicas, pod)
 		}

@@ -9,8 +9,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
+	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/words"
 )
 
 // MostTried is the most replicas whose rollout is played out for a patch. The cost grows with the square.
@@ -55,16 +57,16 @@ func try(c *diagnose.Cluster, original *snapshot.Workload, edit Edit, l luck) (o
 	s.state.Snapshot = ch.applied
 	s.takeOver(w)
 
-	fewest := original.ReadyCount()
+	fewest, queued := original.ReadyCount(), map[*snapshot.Pod]bool{}
 	s.beforeLeaving = func(pod *snapshot.Pod, node *snapshot.Node) {
 		if pod.Workload == w && s.ready(pod) {
 			fewest = min(fewest, lists.Count(s.replicasOf(w), s.ready)-1)
 		}
-		// A pod that has been waiting for room takes it first.
+		// A pod that has been waiting for this place takes it first.
 		free := s.state.Free(node)
 		for _, rival := range c.Stuck {
-			if rival.Workload != original && !rival.Requests.FitsIn(free) && rival.Requests.FitsIn(free.Plus(pod.Requests)) && !slices.Contains(s.queue, rival) {
-				s.queue = append(s.queue, rival)
+			if rival.Workload != original && !queued[rival] && mayWaitFor(rival, pod, free) {
+				s.queue, queued[rival] = append(s.queue, rival), true
 			}
 		}
 	}
@@ -79,6 +81,12 @@ func try(c *diagnose.Cluster, original *snapshot.Workload, edit Edit, l luck) (o
 	s.settle(w)
 	outcome.Cluster = c.After(s.state)
 	return outcome, len(s.made) > 0
+}
+
+// mayWaitFor reports whether a pod could be all that keeps a Pending one off a node that has so much free.
+func mayWaitFor(pending, pod *snapshot.Pod, free snapshot.Resources) bool {
+	return pending.Requests.FitsIn(free.Plus(pod.Requests)) &&
+		(!pending.Requests.FitsIn(free) || wantsItsOwnNode(pending) || wantsItsOwnNode(pod) || len(fit.ClaimNames(&pod.Spec)) > 0)
 }
 
 func withPool(s *snapshot.Snapshot, revised *snapshot.Pool) *snapshot.Snapshot {
@@ -159,6 +167,32 @@ func (s *simulation) failure(w *snapshot.Workload) string {
 		}) {
 			return fmt.Sprintf("it would preempt a pod of %s in %s, which has no other place", subject, subject.Namespace)
 		}
+		if harm := s.harmTo(s.applied.Workload(subject)); harm != "" {
+			return fmt.Sprintf("it would preempt %s of %s in %s, %s", words.Count(len(s.preempted[subject]), "pod"), subject, subject.Namespace, harm)
+		}
+	}
+	return ""
+}
+
+// harmTo says what a workload loses by its preempted pods although they start again. The scheduler breaks a budget where it must.
+func (s *simulation) harmTo(w *snapshot.Workload) string {
+	if w == nil || w.Kind == snapshot.KindDaemonSet {
+		return ""
+	}
+	lost := lists.Filter(w.Replicas(), func(pod *snapshot.Pod) bool { return s.gone[pod] && snapshot.IsReady(pod.Pod) })
+	switch {
+	case len(lost) == 0:
+		return ""
+	case w.Kind == snapshot.KindJob || w.Kind == snapshot.KindCronJob:
+		return "whose work would be lost"
+	}
+	for _, budget := range s.applied.DisruptionBudgets {
+		if budget.Namespace == w.Namespace && fit.Selects(budget.Spec.Selector, lost[0].Labels) && int(budget.Status.DisruptionsAllowed) < len(lost) {
+			return "against PodDisruptionBudget " + budget.Name
+		}
+	}
+	if len(lost) == w.ReadyCount() {
+		return "which would have no Ready replica meanwhile"
 	}
 	return ""
 }

@@ -50,8 +50,8 @@ func askAboutObject(ctx context.Context, c client.Client, written collect.Writte
 // askAboutPods creates one of a workload's pods as a dry run.
 func askAboutPods(ctx context.Context, c client.Client, s *snapshot.Snapshot, manifest *collect.Manifest, written collect.Written) answer {
 	namespace := written.Ref.Namespace
-	// Another controller may complete a template, and the manifest may change what admission goes by.
-	if written.Object == nil && written.Ref.Kind != "CronJob" || !maps.Equal(namespaceLabels(s, manifest, namespace), s.Namespace(namespace).Labels) ||
+	// The manifest may change what admission goes by.
+	if !maps.Equal(namespaceLabels(s, manifest, namespace), s.Namespace(namespace).Labels) ||
 		slices.ContainsFunc(manifest.LimitRanges, func(limits *corev1.LimitRange) bool { return limits.Namespace == namespace }) {
 		return answer{}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/collect"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -33,7 +34,7 @@ func Refusals(ctx context.Context, c client.Client, s *snapshot.Snapshot, manife
 		return nil, err
 	}
 	refusals := map[v1alpha1.Reference]string{}
-	for _, written := range manifest.Written {
+	for _, written := range lists.Filter(manifest.Written, collect.Written.IsWhole) {
 		var whole, pods answer
 		if c != nil {
 			whole, pods = askAboutObject(ctx, c, written), askAboutPods(ctx, c, s, manifest, written)

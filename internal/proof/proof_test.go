@@ -57,6 +57,12 @@ func TestOnlyPatchesThatHoldArePrinted(t *testing.T) {
 		c.Deployment("api", fixture.CPU("4")).On("a")
 		c.DaemonSet("web").PendingOn("a")
 	}
+	siblings := func(c *cluster) {
+		c.Nodes("a")
+		c.Node(fixture.Node{Name: "b", CPU: "12"})
+		c.Deployment("api", fixture.CPU("4")).On("a", "b")
+		c.DaemonSet("web").On("b").PendingOn("a")
+	}
 	for name, test := range map[string]struct {
 		build  func(*cluster)
 		reason v1alpha1.Reason
@@ -88,8 +94,35 @@ func TestOnlyPatchesThatHoldArePrinted(t *testing.T) {
 			c.Pod("rival", pending, fixture.CPU("3")).CreationTimestamp = fixture.Ago(2 * fixture.Age)
 		}, reason: v1alpha1.ReasonRolloutDeadlock, why: "it would stall with 0 of 1"},
 		"a priority whose victim has no place": {build: fullNode, reason: v1alpha1.ReasonDaemonSetNoRoom, why: "preempt a pod of Deployment/api in default, which has no other place"},
-		"one whose victim has": {build: func(c *cluster) { fullNode(c); c.Node(fixture.Node{Name: "b", CPU: "8"}) },
-			reason: v1alpha1.ReasonDaemonSetNoRoom, want: []string{"1 pod of Deployment/api would be preempted"}},
+		"one whose victim is the last replica": {build: func(c *cluster) { fullNode(c); c.Node(fixture.Node{Name: "b", CPU: "8"}) },
+			reason: v1alpha1.ReasonDaemonSetNoRoom, why: "no Ready replica meanwhile"},
+		"one whose victim has a sibling": {build: siblings, reason: v1alpha1.ReasonDaemonSetNoRoom, want: []string{"1 pod of Deployment/api would be preempted"}},
+		"one whose victim has a budget":  {build: func(c *cluster) { siblings(c); c.Budget("api", 2) }, reason: v1alpha1.ReasonDaemonSetNoRoom, why: "against PodDisruptionBudget"},
+		"one whose victim is a Job": {build: func(c *cluster) {
+			c.Nodes("a")
+			c.Node(fixture.Node{Name: "b", CPU: "12"})
+			c.Job("batch", fixture.CPU("4")).On("a", "b")
+			c.DaemonSet("web").On("b").PendingOn("a")
+		}, reason: v1alpha1.ReasonDaemonSetNoRoom, why: "work would be lost"},
+		"a freed port that another pod would take": {build: func(c *cluster) {
+			c.Nodes("a")
+			c.Deployment("web", fixture.HostPort(80)).On("a").Rollout().On(pending)
+			c.Pod("rival", pending, fixture.HostPort(80)).CreationTimestamp = fixture.Ago(2 * fixture.Age)
+		}, reason: v1alpha1.ReasonRolloutDeadlock, why: "it would stall with 0 of 1"},
+		"a freed node that another pod was kept off": {build: func(c *cluster) {
+			c.Nodes("a")
+			c.Deployment("web", fixture.RequireApart(host)).On("a").Rollout().On(pending)
+			c.Pod("rival", pending, fixture.AntiAffinity(fixture.Term("web", host))).CreationTimestamp = fixture.Ago(2 * fixture.Age)
+		}, reason: v1alpha1.ReasonRolloutDeadlock, why: "it would stall with 0 of 1"},
+		"two replicas on three nodes": {build: func(c *cluster) {
+			c.Nodes("a", "b", "c")
+			c.Deployment("web", fixture.PreferApart(host)).On("a", "a")
+		}, reason: v1alpha1.ReasonReplicasClumped, want: []string{"DoNotSchedule"}},
+		"a limit that another workload waits for too": {build: func(c *cluster) {
+			c.pool("a")
+			c.Deployment("web", fixture.CPU("3")).On("a", pending)
+			c.Deployment("other", fixture.CPU("3")).On(pending)
+		}, reason: v1alpha1.ReasonCapacityLimitReached, want: []string{`other workloads wait for it too: {"spec":{"limits":{"cpu":"12"}`}},
 		"a rollout that a quota would stop": {build: func(c *cluster) {
 			c.Nodes("a", "b")
 			c.Deployment("web", fixture.PreferApart(host)).On("a", "a")

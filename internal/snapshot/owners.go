@@ -40,7 +40,7 @@ func newOwners(objects *Objects) *owners {
 		top.ReplicaSets = append(top.ReplicaSets, set)
 	}
 	for _, job := range objects.Jobs {
-		o.declareBelow("Job", &job.ObjectMeta, &job.Spec.Template)
+		o.declareBelow(KindJob, &job.ObjectMeta, &job.Spec.Template)
 	}
 	for _, c := range objects.ReplicationControllers {
 		o.declareBelow("ReplicationController", &c.ObjectMeta, c.Spec.Template)

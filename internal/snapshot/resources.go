@@ -74,6 +74,9 @@ func (r Resources) Plus(o Resources) Resources { return r.add(o, 1) }
 // Minus gives the difference, which may be negative.
 func (r Resources) Minus(o Resources) Resources { return r.add(o, -1) }
 
+// Times gives so many of it.
+func (r Resources) Times(n int64) Resources { return Resources{}.add(r, n) }
+
 func (r Resources) add(o Resources, sign int64) Resources {
 	r.CPU += sign * o.CPU
 	r.Memory += sign * o.Memory

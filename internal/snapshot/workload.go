@@ -24,6 +24,8 @@ const (
 	KindDeployment  = "Deployment"
 	KindStatefulSet = "StatefulSet"
 	KindDaemonSet   = "DaemonSet"
+	KindJob         = "Job"
+	KindCronJob     = "CronJob"
 	KindReplicaSet  = "ReplicaSet"
 	KindPod         = "Pod"
 )
@@ -90,7 +92,7 @@ func (w *Workload) ReadyCount() int {
 // Replicated reports whether the pods are long-running copies of each other.
 func (w *Workload) Replicated() bool {
 	switch w.Kind {
-	case KindDaemonSet, KindPod, "Node", "Job", "CronJob":
+	case KindDaemonSet, KindPod, "Node", KindJob, KindCronJob:
 		return false
 	default:
 		return !slices.ContainsFunc(w.Pods, func(p *Pod) bool {

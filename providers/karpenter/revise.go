@@ -87,6 +87,16 @@ func (in Input) With(manifest Input) (applied Input, changed bool) {
 	return applied, changed
 }
 
+// Unverified names the pools that take up a node class of which it cannot be told whether it exists.
+func Unverified(before, after Input) []string {
+	known := survey(&snapshot.Objects{}, after)
+	return lists.Map(lists.Filter(after.Pools, func(pool *karpv1.NodePool) bool {
+		ref := pool.Spec.Template.Spec.NodeClassRef
+		inUse := slices.ContainsFunc(before.Pools, func(old *karpv1.NodePool) bool { return ptr.Equal(old.Spec.Template.Spec.NodeClassRef, ref) })
+		return !inUse && !known.classOf(ref).read && !known.classOf(ref).isMissing()
+	}), (*karpv1.NodePool).GetName)
+}
+
 // Drifting says, by node, why Karpenter would replace it if its objects changed so.
 func Drifting(nodes []*corev1.Node, before, after Input) map[string]string {
 	causes := map[string]string{}

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -94,7 +93,7 @@ func BenchmarkShapes(b *testing.B) {
 				inventory := &collect.Inventory{Objects: c.Objects(), NodePools: pools}
 				var content bytes.Buffer
 				must(b, inventory.Save(&content, collect.JSON))
-				path := filepath.Join(cmp.Or(os.Getenv("KEEP"), b.TempDir()), fmt.Sprint(s.name, "-", size, ".json"))
+				path := filepath.Join(b.TempDir(), fmt.Sprint(s.name, "-", size, ".json"))
 				must(b, os.WriteFile(path, content.Bytes(), 0o600))
 				stdout, _, used := measure(b, program, "diagnose", "-o", "json", "-f", path)
 				if !bytes.Contains(stdout, []byte(`"severity": "warning"`)) {

@@ -18,6 +18,9 @@ import (
 
 // schedule knows CPU, taints, node affinity, anti-affinity, soft spreads and preemption.
 func (w *World) schedule() {
+	if w.SchedulerPaused {
+		return
+	}
 	queue := lists.Filter(all[*corev1.Pod](w.store), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
 	slices.SortStableFunc(queue, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(*b.Spec.Priority, *a.Spec.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))

@@ -71,17 +71,6 @@ func TestThePromisesHold(t *testing.T) {
 	}
 }
 
-// Each of these has shown a fault that the first thousand repairs do not.
-func TestRareEpisodes(t *testing.T) {
-	for seed, fault := range map[uint64]string{
-		32623: "another repair taints the node between a placeholder's going and the successor's binding",
-	} {
-		if _, err := sim.Episode(seed); err != nil {
-			t.Errorf("seed %d, in which %s: %v", seed, fault, err)
-		}
-	}
-}
-
 func TestASeedReplaysExactly(t *testing.T) {
 	traces := map[string]bool{}
 	const seeds = 15

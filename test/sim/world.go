@@ -43,6 +43,8 @@ type World struct {
 	Odds Odds
 	// Intercept, if set, may fail or panic in place of one of the controller's writes.
 	Intercept func(verb string, object client.Object) error
+	// SchedulerPaused leaves Pending pods as they are.
+	SchedulerPaused bool
 	// WebhookDown makes the API server miss the webhook for the pods that it picks.
 	WebhookDown func(pod *corev1.Pod, dryRun bool) bool
 
