@@ -68,7 +68,9 @@ type Cluster struct {
 	// stalled are the nodes that Karpenter counts on, and that will not finish starting.
 	stalled     []*snapshot.Node
 	poolsUnread bool
-	limited     func() map[v1alpha1.Reference][]*Problem
+	// unseen is set where no one is shown the findings, so that they need no picture.
+	unseen  bool
+	limited func() map[v1alpha1.Reference][]*Problem
 }
 
 // New plays out what will happen to the Pending pods by itself, which every diagnosis rests on.
@@ -85,7 +87,7 @@ func From(state *fit.State, p policy.Policy) *Cluster {
 // After gives a diagnosis of a state that a simulation has brought to rest, so that no pod in it waits for anything.
 func (c *Cluster) After(state *fit.State) *Cluster {
 	after := *c
-	after.Snapshot, after.Now, after.Soon, after.waits = state.Snapshot, state, state, nil
+	after.Snapshot, after.Now, after.Soon, after.waits, after.unseen = state.Snapshot, state, state, nil, true
 	return &after
 }
 

@@ -70,7 +70,9 @@ func (c *Cluster) broken(w *snapshot.Workload, s *rules.Compliance) *Problem {
 		p.because(fmt.Sprintf("moving %s would satisfy the rule", words.Count(s.Excess, "replica")))
 	}
 	p.because(c.sharedSelectors(s.Check().Pod)...)
-	p.Key, p.Violations, p.Distribution = s.Key, []*rules.Compliance{s}, c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
+	if p.Key, p.Violations = s.Key, []*rules.Compliance{s}; !c.unseen {
+		p.Distribution = c.picture(c.Now, s.Check(), s.Key, s.Check().Offers(s.Key))
+	}
 	return p
 }
 

@@ -32,7 +32,7 @@ type index struct {
 }
 
 func newIndex(s *snapshot.Snapshot) *index {
-	x := &index{all: s.Pods, nominated: map[string][]*snapshot.Pod{}}
+	x := &index{all: s.Pods, offers: offerCache{pools: len(s.Pools)}, nominated: map[string][]*snapshot.Pod{}}
 	x.watchers = sync.OnceValue(x.findWatchers)
 	for _, pod := range s.InFlux {
 		if name := pod.Status.NominatedNodeName; name != "" && pod.Unscheduled() {
