@@ -136,6 +136,9 @@ func meanings(message string, limited bool) (verdicts []string) {
 		return []string{overLimit, tooLarge, noSuch}
 	case has("no instance type has enough resources"), has("had the required resources"), has("which had enough resources and the required offering met"):
 		verdicts = []string{tooLarge}
+	case has("met the scheduling requirements or had enough resources"):
+		// It means neither.
+		verdicts = []string{noSuch, tooLarge}
 	default:
 		verdicts = []string{noSuch}
 	}
