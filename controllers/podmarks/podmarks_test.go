@@ -83,7 +83,9 @@ func TestWhenARolloutsGuardsAreLifted(t *testing.T) {
 			fixture.Terminate(web.Pods[2])
 			web.On(fixture.Pending).Pods[3].Spec.NodeSelector = map[string]string{"no": "node"}
 		}, 1},
-		"when it has stalled": {func(_ *fixture.Cluster, web *fixture.Deployment) { web.Pods[2].CreationTimestamp = fixture.Ago(stallTime) }, 1},
+		"when it has stalled": {func(_ *fixture.Cluster, web *fixture.Deployment) {
+			web.Pods[2].CreationTimestamp = fixture.Ago(stallTime)
+		}, 1},
 		"when the annotation is gone": {func(_ *fixture.Cluster, web *fixture.Deployment) { delete(web.Annotations, v1alpha1.AnnotationSpread) }, 1},
 		"when it has ended": {func(c *fixture.Cluster, web *fixture.Deployment) {
 			c.Remove(web.Pods[0])

@@ -141,8 +141,8 @@ func TestOnlyACertainSizeIsCalledTheLargest(t *testing.T) {
 		build func(*cluster)
 		want  bool
 	}{
-		"a listed type":                    {managed(ec2Class, memory("900Gi"), only(types("m6i.large"))), true},
-		"an estimate":                      {managed(aksClass, memory("900Gi"), only(in("karpenter.azure.com/sku-name", "Standard_D4s_v5")), declined), false},
+		"a listed type":                       {managed(ec2Class, memory("900Gi"), only(types("m6i.large"))), true},
+		"an estimate":                         {managed(aksClass, memory("900Gi"), only(in("karpenter.azure.com/sku-name", "Standard_D4s_v5")), declined), false},
 		"a larger type that is not to be had": {managed(ec2Class, fixture.CPU("3"), only(types("m6i.large", "m6i.xlarge")), declined), false},
 	} {
 		problems := problemsOf(test.build)

@@ -81,7 +81,7 @@ func TestOnlyAPodThatKarpenterCouldMoveToItsSiblingIsPinned(t *testing.T) {
 		dropped       bool
 		// sold is the one type that can be launched.
 		sold string
-		want          string
+		want string
 	}{
 		"each in a wide lane of its own":    {first: "a c e", second: "b d f", want: "[]"},
 		"one lane for both":                 {first: "a b", second: "a b", want: "[web-0 web-1]"},

@@ -30,7 +30,9 @@ func IsSurplus(pod *snapshot.Pod, sets []*appsv1.ReplicaSet, pods []*corev1.Pod)
 	_, unavailable := w.Surge()
 	ready := lists.Filter(pods, snapshot.IsReady)
 	return unavailable == 0 && len(ready) >= w.Desired() &&
-		slices.ContainsFunc(ready, func(other *corev1.Pod) bool { return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != pod.Hash() })
+		slices.ContainsFunc(ready, func(other *corev1.Pod) bool {
+			return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != pod.Hash()
+		})
 }
 
 // guard keeps a surplus pod out of the domains of its siblings in other lanes. The scheduler binds a pod to any room

@@ -89,7 +89,7 @@ func Cheaper(a, b *Type) int {
 // such as c6i, m6i and r6i. Where one is sold, so as a rule is the other.
 func AkinTo(others []string) func(name string) bool {
 	ordinary := func(name string) bool {
-		return EC2().Get(name) != nil && len(EC2().Get(name).Traits["instance-category"]) == 1 && strings.Contains("cmr", name[:1])
+		return EC2().Get(name) != nil && len(EC2().Get(name).Traits["instance-category"]) == 1 && strings.ContainsAny(name[:1], "cmr")
 	}
 	families, sisters := map[string]bool{}, map[string]bool{}
 	for _, other := range others {

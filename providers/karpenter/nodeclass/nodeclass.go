@@ -162,7 +162,7 @@ type AKSNodeClassList struct {
 // NodeClassList is a page of them.
 //
 // +kubebuilder:object:root=true
-type NodeClassList struct {
+type NodeClassList struct { //nolint:revive // a scheme takes the kind from the name
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []NodeClass `json:"items"`
