@@ -18,6 +18,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/config"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
 	"github.com/elbowroom/elbowroom/test/fixture"
 )
@@ -62,7 +63,7 @@ func TestOneWorkloadsPanicDoesNotKeepAdmissionFromTheOthers(t *testing.T) {
 	h := newHandler(t, config.Default())
 	h.Policy.Mode = v1alpha1.ModeAll
 	c := diagnose.New(cluster.Snapshot(), h.Policy)
-	c.Snapshot.Workloads[0].Pods[0] = nil
+	c.Snapshot.Workloads[0].Pods = []*snapshot.Pod{nil}
 	if err := h.observe(c); err == nil || !strings.Contains(err.Error(), "Deployment/odd") || strings.Count(err.Error(), "panic") != 1 {
 		t.Errorf("got %v, want one panic, of Deployment/odd", err)
 	}
