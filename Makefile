@@ -74,8 +74,8 @@ fuzz: ## Fuzz each parser and the webhook; takes FUZZTIME
 bench: lab ## Measure time and memory on large clusters, beside descheduler
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
 
-compare: lab ## Run each example under Karpenter alone, with descheduler and with Elbowroom
-	ELBOWROOM_COMPARE=90s go test -count 1 -v -parallel 6 -timeout 90m -run '^TestCompare$$' ./test/e2e
+compare: lab ## Run each example, and an upgrade of every node, under Karpenter alone, with its peers and with Elbowroom
+	ELBOWROOM_COMPARE=90s go test -count 1 -v -parallel 6 -timeout 90m -run '^TestCompare' ./test/e2e
 
 lab: ## Build the lab's programs (once; about 12 minutes on 2 cores)
 	go run ./test/demo -prepare

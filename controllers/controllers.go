@@ -12,6 +12,7 @@ import (
 	"github.com/elbowroom/elbowroom/controllers/admission/scope"
 	"github.com/elbowroom/elbowroom/controllers/capacity"
 	"github.com/elbowroom/elbowroom/controllers/detection"
+	"github.com/elbowroom/elbowroom/controllers/evictions"
 	"github.com/elbowroom/elbowroom/controllers/podmarks"
 	"github.com/elbowroom/elbowroom/controllers/remediation"
 	"github.com/elbowroom/elbowroom/internal/events"
@@ -22,9 +23,10 @@ import (
 type Set struct {
 	Loop        *Loop
 	Remediation *remediation.Controller
-	// Pods and Annotations are the webhooks.
+	// Pods, Annotations and Evictions are the webhooks.
 	Pods        *admission.Handler
 	Annotations *admission.Warner
+	Evictions   evictions.Webhook
 }
 
 // Shared is what the controllers have in common.
@@ -49,6 +51,8 @@ func New(ctx context.Context, shared Shared) (*Set, error) {
 	adjustments := &admission.AdjustmentCache{Scope: shared.Scope}
 	podMarks := &podmarks.Controller{Cluster: cluster, Events: shared.Events}
 	added := &capacity.Controller{Cluster: cluster, Events: shared.Events, Groups: shared.Groups}
+	surges := &evictions.Controller{Cluster: cluster, Events: shared.Events}
+	set.Evictions = evictions.Webhook{Cluster: cluster}
 	set.Pods = &admission.Handler{Cluster: cluster, Adjustments: adjustments}
 	set.Annotations = &admission.Warner{Policy: cluster.Policy, Adjustments: adjustments}
 	set.Remediation = &remediation.Controller{Cluster: cluster, Events: shared.Events, Namespace: shared.Namespace}
@@ -57,6 +61,8 @@ func New(ctx context.Context, shared Shared) (*Set, error) {
 	}
 	set.Loop.readers = slices.Insert(set.Loop.readers, 0, stage{"working out what admission does", adjustments.Update})
 	set.Loop.writers = []stage{
+		{"tending surges", surges.Tend},
+		{"following drift", surges.FollowDrift},
 		{"sweeping", set.Remediation.Sweep},
 		{"renewing holds", podMarks.RenewHolds},
 		{"keeping pins", podMarks.KeepPins},

@@ -157,8 +157,8 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 		informers.Cloud, err = shared.Groups.View, mgr.Add(shared.Groups)
 	}
 	if acts {
-		shared.Scope = scope.NewKeeper(live, mgr.GetCache(), rules, options.Webhook.Name, options.Namespace, mgr.Elected())
-		err = errors.Join(err, mgr.Add(shared.Scope))
+		shared.Scope = scope.NewKeeper(cluster, mgr.GetCache(), options.Webhook.Name, options.Namespace)
+		err = errors.Join(err, mgr.Add(shared.Scope), mgr.AddReadyzCheck("registration", shared.Scope.Settled))
 	}
 	set, wiringErr := New(ctx, shared)
 	if err = errors.Join(err, wiringErr); err != nil {
@@ -176,6 +176,7 @@ func register(ctx context.Context, mgr manager.Manager, live client.Client, reco
 	server := mgr.GetWebhookServer()
 	server.Register(install.PodPath, &webhook.Admission{Handler: metrics.TimeWebhook("pods", set.Pods)})
 	server.Register(install.AnnotationPath, &webhook.Admission{Handler: metrics.TimeWebhook("annotations", set.Annotations)})
+	server.Register(install.EvictionPath, onlyWith(cluster.Secret, &webhook.Admission{Handler: metrics.TimeWebhook("evictions", set.Evictions)}))
 	return errors.Join(mgr.AddReadyzCheck("webhook", server.StartedChecker()), set.Remediation.Register(mgr))
 }
 

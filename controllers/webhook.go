@@ -1,10 +1,12 @@
 package controllers
 
 import (
+	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,3 +48,14 @@ func (o WebhookOptions) server(live client.Client, namespace string) (webhook.Op
 
 // withoutHTTP2 spares a port that any pod can reach the stream floods of that protocol.
 func withoutHTTP2(config *tls.Config) { config.NextProtos = []string{"http/1.1"} }
+
+// onlyWith keeps a webhook that has an effect from callers who do not know its secret path. The port authenticates nobody.
+func onlyWith(secret func() string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if known := secret(); known == "" || subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(install.EvictionPath+known)) == 0 {
+			http.NotFound(w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -13,6 +13,8 @@ const (
 	AnnotationIgnore = "elbowroom.dev/ignore"
 	// AnnotationAllowDowntime lets the last Ready replica stop where it cannot run twice.
 	AnnotationAllowDowntime = "elbowroom.dev/allow-downtime"
+	// AnnotationSurge, if "true", has an eviction of a pod wait until a replacement is available. It consents to nothing else.
+	AnnotationSurge = "elbowroom.dev/surge"
 )
 
 // AnnotationEdit is set to "false" on a NodePool that Elbowroom must not change. Types then go into a companion pool.

@@ -42,9 +42,29 @@ type Configuration struct {
 	// KarpenterLeases says when holds and pins are written as durations.
 	KarpenterLeases Leases `json:"karpenterLeases"`
 
+	Surge      SurgeConfiguration     `json:"surge"`
 	DaemonSets DaemonSetConfiguration `json:"daemonSets"`
 	Capacity   CapacityConfiguration  `json:"capacity"`
 	Limits     LimitConfiguration     `json:"limits"`
+}
+
+// SurgeWorkloads says whose evictions wait for a replacement.
+type SurgeWorkloads string
+
+const (
+	// SurgeAnnotated is for those that have AnnotationSurge.
+	SurgeAnnotated SurgeWorkloads = "annotated"
+	// SurgeAtRisk is also for those that would lose their last Ready replica, or whose budget never allows a disruption.
+	SurgeAtRisk SurgeWorkloads = "atRisk"
+	// SurgeAll is for every Deployment that has not opted out.
+	SurgeAll SurgeWorkloads = "all"
+)
+
+// SurgeConfiguration is about the evictions that others ask for.
+type SurgeConfiguration struct {
+	Workloads SurgeWorkloads `json:"workloads"`
+	// MaxWait is how long an eviction may be held. After that it is the disruption budget's business again.
+	MaxWait metav1.Duration `json:"maxWait"`
 }
 
 // DaemonSetConfiguration says which DaemonSets get room and priority.

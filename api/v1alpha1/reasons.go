@@ -20,6 +20,7 @@ const (
 	ReasonCapacityUnavailable  Reason = "CapacityUnavailable"
 	ReasonNodeGroupMismatch    Reason = "NodeGroupMismatch"
 	ReasonWaitingForCapacity   Reason = "WaitingForCapacity"
+	ReasonDrainBlocked         Reason = "DrainBlocked"
 	ReasonInvalidAnnotation    Reason = "InvalidAnnotation"
 	ReasonIneffectiveRule      Reason = "IneffectiveRule"
 	ReasonUnschedulable        Reason = "Unschedulable"
@@ -31,7 +32,7 @@ func Reasons() []Reason {
 		ReasonReplicasClumped, ReasonSpotConcentration, ReasonSinglePointOfFailure, ReasonRolloutDeadlock,
 		ReasonNotEnoughDomains, ReasonUnreachableDomain, ReasonDaemonSetNoRoom, ReasonDaemonSetOutranked,
 		ReasonPodTooLarge, ReasonHostPortConflict, ReasonVolumeZoneConflict, ReasonCapacityLimitReached,
-		ReasonCapacityUnavailable, ReasonNodeGroupMismatch, ReasonWaitingForCapacity, ReasonInvalidAnnotation,
-		ReasonIneffectiveRule, ReasonUnschedulable,
+		ReasonCapacityUnavailable, ReasonNodeGroupMismatch, ReasonWaitingForCapacity, ReasonDrainBlocked,
+		ReasonInvalidAnnotation, ReasonIneffectiveRule, ReasonUnschedulable,
 	}
 }

@@ -99,6 +99,9 @@ type Placement struct {
 	// MayLaunch is set where the pod needs a node that an autoscaler has yet to launch.
 	// +optional
 	MayLaunch bool `json:"mayLaunch,omitempty"`
+	// SharesNode leaves a launched node open to the other pods of a drain, where it would otherwise be tainted until the pod is bound.
+	// +optional
+	SharesNode bool `json:"sharesNode,omitempty"`
 	// ExpectedNode is where the simulation put the pod; the scheduler may pick another as good.
 	// +optional
 	ExpectedNode string `json:"expectedNode,omitempty"`

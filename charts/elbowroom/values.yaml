@@ -16,6 +16,12 @@ config:
   allowRequests: true
   # Whether holds and pins are durations, which lapse if the controller stops: auto (once Karpenter has read one), always or never.
   karpenterLeases: auto
+  surge:
+    # Whose evictions wait for a replacement. annotated: those with elbowroom.dev/surge. atRisk: also those that would lose
+    # their last Ready replica, or whose budget never allows a disruption. all: every Deployment that has not opted out.
+    workloads: annotated
+    # The longest that an eviction waits.
+    maxWait: 5m
   daemonSets:
     # Names or globs of the namespaces whose DaemonSets get room and priority.
     namespaces: []

@@ -76,4 +76,7 @@ func (h *Warner) include(ctx context.Context, w *snapshot.Workload, namespace *c
 	if valid && scope.GivesLanes(h.Policy, namespace, w) {
 		h.Adjustments.Scope.Include(ctx, w.Reference)
 	}
+	if valid && h.Policy.Surges(w.Namespace, h.Policy.ForWorkload(w, namespace)) != "" {
+		h.Adjustments.Scope.IncludeEvictions(ctx, w.Namespace)
+	}
 }

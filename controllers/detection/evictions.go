@@ -86,7 +86,7 @@ func (d *Controller) NoteEvictions(ctx context.Context, pass *state.Pass) (err e
 	d.evictions.mu.Unlock()
 	for _, workload := range slices.SortedFunc(maps.Keys(seen), snapshot.CompareReferences) {
 		e := seen[workload]
-		before := pass.History.For(workload).Where(func(r *v1alpha1.Remediation) bool {
+		before := pass.History.For(workload).Repairs().Where(func(r *v1alpha1.Remediation) bool {
 			return r.Status.Phase == v1alpha1.PhaseSucceeded && r.Status.FinishedAt.Time.Before(e.at)
 		})
 		if len(before) > 0 && before[0].Status.EvictedBy == "" {

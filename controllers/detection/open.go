@@ -31,7 +31,7 @@ func (d *Controller) Open(ctx context.Context, pass *state.Pass) error {
 	}
 	for _, w := range d.startable(pass.Cluster, due, past) {
 		remediation := apply.NewRemediation(w.Reference)
-		remediation.Labels = map[string]string{state.LabelOrigin: "controller"}
+		remediation.Labels = map[string]string{state.LabelOrigin: state.OriginController}
 		if createErr := d.Live.Create(ctx, remediation); createErr != nil {
 			err = errors.Join(err, fmt.Errorf("opening a repair of %s in %s: %w", w, w.Namespace, createErr))
 		}
@@ -75,7 +75,7 @@ func (d *Controller) startable(c *diagnose.Cluster, due []*snapshot.Workload, pa
 // allowances gives what the open repairs leave to new ones.
 func (d *Controller) allowances(s *snapshot.Snapshot, past state.History) (slots, moves *state.Allowance) {
 	slots, moves = state.Slots(d.Policy.Limits), past.Moves(d.Policy.Limits, s.Now)
-	for _, r := range past.Open() {
+	for _, r := range past.Open().Repairs() {
 		critical, needed := state.IsCritical(r), state.MovesIn(state.NextRound(r))
 		if w := s.Workload(state.SubjectOf(r)); w != nil && r.Status.Phase == "" {
 			// It has not been planned yet.

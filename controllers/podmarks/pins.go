@@ -56,10 +56,13 @@ func (m *Controller) RenewHolds(ctx context.Context, pass *state.Pass) (err erro
 	}
 	writer, lease, writes := m.Pods(), m.MoveLease(), 0
 	for _, pod := range pass.Snapshot.Pods {
-		switch id := marks.ID(pod.Labels[marks.HeldBy]); {
-		case !open[id] || pod.Terminating() || writes >= state.WritesPerPass:
-		case pod.Node != nil && pass.Snapshot.Deleted[pod.Node.Name] && !pod.Detached():
-			// After a spot notice the machine has two minutes, and a drain evicts no pod that is held.
+		id := marks.ID(pod.Labels[marks.HeldBy])
+		if !open[id] || pod.Terminating() || writes >= state.WritesPerPass {
+			continue
+		}
+		switch want, wanted := marks.SignedWantOf(pod, m.Secret()); {
+		case wanted && want.Over || !wanted && pod.Node != nil && pass.Snapshot.Deleted[pod.Node.Name] && !pod.Detached():
+			// After a spot notice the machine has two minutes, and a drain evicts no pod that is held. A surge keeps to that by itself.
 			if marks.Blocks(pod.Pod) {
 				writes, err = writes+1, errors.Join(err, writer.LetGo(ctx, pod.Ref()))
 			}

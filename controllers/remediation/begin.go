@@ -18,6 +18,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/plan"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
+	"github.com/elbowroom/elbowroom/internal/surge"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -60,36 +61,51 @@ func (r *run) beginRound(ctx context.Context) error {
 	if err := r.earlierOnesHold(ctx); err != nil {
 		return err
 	}
+	if r.surges() {
+		return r.beginSurge(ctx, c, w, past)
+	}
+	if len(surge.Waiting(c.Snapshot, r.Policy, w, r.Secret())) > 0 {
+		return cancelled("one of its pods has to leave its node, which comes first")
+	}
 	problems := c.Problems(w)
 	tryFailedNodesLast(problems, past.FailedNodes(r.subject()))
+	unplanned, err := r.openNext(ctx, c, w, past, func() *plan.Plan { return analysis.Plan(c, w, problems, roundsShown) })
+	if unplanned == nil {
+		return err
+	}
+	return r.conclude(ctx, c, w, problems, unplanned)
+}
+
+// openNext opens a plan's first round, or waits for its turn. It gives the plan back if that has no step left.
+func (r *run) openNext(ctx context.Context, c *diagnose.Cluster, w *snapshot.Workload, past state.History, planned func() *plan.Plan) (*plan.Plan, error) {
 	// Each answer of the API server may change the plan, and so whose successor there is to ask about.
 	for taken := len(r.status.Steps); ; r.status.Steps = r.status.Steps[:taken] {
-		p := analysis.Plan(c, w, problems, roundsShown)
+		p := planned()
 		steps := r.withoutRepeats(p.Steps)
-		switch planned := slices.ContainsFunc(steps, plan.Active); {
-		case !planned && len(c.Rehearsals) > 0:
+		switch active := slices.ContainsFunc(steps, plan.Active); {
+		case !active && len(c.Rehearsals) > 0:
 			// The model would ask for this repair again at once, so it has to back off.
-			return failed("no pod was stopped: %s", strings.Join(words.Lines(p.Obstacles), "; "))
-		case !planned || taken >= mostSteps:
-			return r.conclude(ctx, c, w, problems, p)
+			return nil, failed("no pod was stopped: %s", strings.Join(words.Lines(p.Obstacles), "; "))
+		case !active || taken >= mostSteps:
+			return p, nil
 		}
 		round := r.appendPlanned(steps)
 		if why := r.mustWait(c, round, past); why != "" {
-			return r.idle(ctx, w, "waiting: "+why)
+			return nil, r.idle(ctx, w, "waiting: "+why)
 		}
 		i := slices.IndexFunc(round, func(step *v1alpha1.StepStatus) bool {
 			return state.Disrupts(step.Step) && c.Rehearsals[c.Snapshot.Workload(*step.Workload)] == diagnose.Rehearsal{}
 		})
 		if i < 0 {
-			return r.openInTurn(ctx, c, w, round)
+			return nil, r.openInTurn(ctx, c, w, round)
 		}
 		waiting, err := r.rehearse(ctx, c, round[i])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if waiting.pending() {
 			r.again = r.unansweredPoll()
-			return r.idle(ctx, w, "waiting for "+waiting.What)
+			return nil, r.idle(ctx, w, "waiting for "+waiting.What)
 		}
 	}
 }
@@ -111,10 +127,10 @@ func (r *run) refusal(c *diagnose.Cluster, w *snapshot.Workload, past state.Hist
 	if w == nil || w.Meta == nil || r.status.SubjectUID != "" && w.UID != r.status.SubjectUID {
 		return fmt.Sprintf("%s does not exist", r.subject())
 	}
-	if setting := r.Policy.DeniedBy(w, c.PolicyOf(w), r.requested()); setting != "" {
+	if setting := r.deniedBy(w, c.PolicyOf(w)); setting != "" {
 		return "not allowed: to allow it, " + setting
 	}
-	if state.HasBegun(r.remediation) {
+	if state.HasBegun(r.remediation) || r.surges() {
 		return ""
 	}
 	if why, lasting := past.Backoff(w.Reference, w.Incarnation(), r.now); lasting {
@@ -202,7 +218,7 @@ func (r *run) appendPlanned(steps []v1alpha1.Step) []*v1alpha1.StepStatus {
 // idle waits without holding the subject's pods, which the last round may have left held for this one.
 func (r *run) idle(ctx context.Context, w *snapshot.Workload, message string) error {
 	r.status.Message = message
-	if r.again == poll {
+	if r.again == poll && !r.surges() {
 		r.again = idlePoll
 	}
 	if slices.ContainsFunc(w.Replicas(), func(pod *snapshot.Pod) bool { return pod.Labels[marks.HeldBy] == string(r.id) }) {

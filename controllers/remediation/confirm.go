@@ -33,8 +33,8 @@ func (r *run) authorize(ctx context.Context, round []*LiveStep) (waiting Wait, e
 			return waiting, nil
 		}
 	}
-	// There is nothing to weigh where the pods go with their node anyway.
-	if !steps[0].fleeing() {
+	// There is nothing to weigh where the pods go with their node anyway, or someone else has decided that they go.
+	if !steps[0].fleeing() && !steps[0].surges() {
 		if waiting, err = r.confirm(ctx, steps); waiting.pending() || err != nil {
 			return waiting, err
 		}

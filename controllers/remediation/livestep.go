@@ -14,7 +14,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
-	"github.com/elbowroom/elbowroom/internal/plan"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
@@ -30,6 +30,8 @@ type LiveStep struct {
 	target    *snapshot.Pod
 	node      *snapshot.Node
 	namespace *corev1.Namespace
+	// unwanted says why nobody waits for a surge any more.
+	unwanted string
 }
 
 func (s *LiveStep) enter(next v1alpha1.StepState) { enter(s.StepStatus, next, s.now) }
@@ -118,6 +120,11 @@ func (s *LiveStep) staleReason() string {
 		return fmt.Sprintf("the template of %s was changed", w)
 	case w.Desired() < s.Replicas:
 		return fmt.Sprintf("%s was scaled down", w)
+	case s.surges() && s.replacementIsBound():
+		// It is finished even if the drainer has given up, as it will most likely come back.
+		return ""
+	case s.surges():
+		return s.unwanted
 	case s.Reason != v1alpha1.ReasonRolloutDeadlock && s.targetRuns() && s.nodeIsGoing():
 		return fmt.Sprintf("node %s is being drained, or is lost", s.Node)
 	default:
@@ -147,7 +154,7 @@ func (s *LiveStep) stillWanted(pastReturn bool) error {
 	if !s.targetRuns() {
 		return cancelled("%s has gone", s.Target)
 	}
-	if mark := plan.Protection(s.target.Pod, s.now); mark != "" {
+	if mark := policy.Protection(s.target.Pod, s.now); mark != "" {
 		return cancelled("%s has been marked %s", s.Target.Name, mark)
 	}
 	if pod := s.replacement(); s.replacementIsBound() && !s.fleeing() && (pod.Node == nil || !fit.Usable(pod.Node)) {

@@ -49,9 +49,10 @@ func (r move) Prepare(ctx context.Context, s *LiveStep) (Wait, error) {
 }
 
 // canSpare demands that the ReplicaSet has all the available pods that it asks for, the detached one aside.
+// A surge only trades one pod for another, since the drain would not wait for the rest either.
 func (move) canSpare(s *LiveStep) bool {
 	set := s.replicaSet()
-	return set != nil && s.available(s.replacement()) && lists.Count(s.siblings(), s.available) >= int(ptr.Deref(set.Spec.Replicas, 1))
+	return set != nil && s.available(s.replacement()) && (s.surges() || lists.Count(s.siblings(), s.available) >= int(ptr.Deref(set.Spec.Replicas, 1)))
 }
 
 func (r move) Commit(ctx context.Context, s *LiveStep) (Wait, error) { return r.evict(ctx, s) }
@@ -67,7 +68,12 @@ func (r move) Verify(ctx context.Context, s *LiveStep) (Wait, error) {
 func (r move) awaitReplacement(ctx context.Context, s *LiveStep) (Wait, error) {
 	replacement := s.replacement()
 	if replacement == nil {
-		return Wait{}, failed("the replacement %s was deleted", s.Replacement.Name)
+		deleted := failed("the replacement %s was deleted", s.Replacement.Name)
+		if s.surges() {
+			// Its own node may have been drained, and another will do.
+			deleted.outcome = v1alpha1.PhaseCancelled
+		}
+		return Wait{}, deleted
 	}
 	// A pod that was steered with it, as in a scale-up, is needed and must be free to run anywhere.
 	for _, extra := range s.successors() {
@@ -143,9 +149,12 @@ func (r move) detach(ctx context.Context, s *LiveStep) (Wait, error) {
 	if waiting, err := r.rehearse(ctx, c, s.StepStatus); waiting.pending() || err != nil {
 		return waiting, err
 	}
+	if s.surges() {
+		subject = nil
+	}
 	node, why := plan.ConfirmMove(c, subject, pod, s.StepStatus)
 	switch {
-	case why != "" && (s.Placement.MayLaunch || c.Rehearsals[pod.Workload].Refusal != ""):
+	case why != "" && (s.Placement.MayLaunch && !s.Placement.SharesNode || c.Rehearsals[pod.Workload].Refusal != ""):
 		return Wait{}, failed("%s", why)
 	case why != "":
 		return Wait{}, cancelled("%s", why)
@@ -182,6 +191,10 @@ func (r move) findReplacement(ctx context.Context, s *LiveStep) (Wait, error) {
 // awaitRoom waits for a pod that was planned for room that exists.
 func (r *run) awaitRoom(s *LiveStep, pod *corev1.Pod) (Wait, error) {
 	scheduled := snapshot.PodCondition(pod, corev1.PodScheduled)
+	if scheduled.Status == corev1.ConditionFalse && s.surges() && r.now.Sub(scheduled.LastTransitionTime.Time) > placingTime/6 {
+		// The other pods of the node compete for room, and the next try may bring more.
+		return Wait{}, cancelled("the room for %s is gone: %s", pod.Name, scheduled.Message)
+	}
 	if scheduled.Status != corev1.ConditionFalse || r.now.Sub(scheduled.LastTransitionTime.Time) < placingTime {
 		return Wait{What: "a node for " + pod.Name}, nil
 	}

@@ -112,7 +112,7 @@ func (r *run) claims(ctx context.Context, steps []*LiveStep) (map[string]claim, 
 				claims[placeholder.Spec.NodeName] = claim{step: s, onlyHold: true}
 			}
 		}
-		if node != "" && s.Reason != v1alpha1.ReasonRolloutDeadlock {
+		if node != "" && s.Reason != v1alpha1.ReasonRolloutDeadlock && !s.Placement.SharesNode {
 			if successors := s.successors(); len(successors) == 0 || s.targetRuns() && !s.target.Detached() {
 				claims[node] = claim{step: s}
 			} else if successors[0].Unscheduled() {

@@ -73,6 +73,9 @@ func (r *run) readRound(ctx context.Context, open []*v1alpha1.StepStatus) (steps
 		case s.target == nil && s.evicted() && s.StoppedAt == nil:
 			s.StoppedAt = &metav1.Time{Time: r.now}
 		}
+		if s.surges() && s.target != nil {
+			s.unwanted = r.unwanted(s)
+		}
 		relocations = append(relocations, s)
 	}
 	for _, s := range relocations {
@@ -108,7 +111,7 @@ func (r *run) stillAllowed(ctx context.Context, relocations []*LiveStep) error {
 	if w == nil {
 		return cancelled("%s was deleted", subject)
 	}
-	if setting := r.Policy.DeniedBy(w, r.Policy.ForWorkload(w, namespace), r.requested()); setting != "" {
+	if setting := r.deniedBy(w, r.Policy.ForWorkload(w, namespace)); setting != "" {
 		return cancelled("no longer allowed: to allow it, %s", setting)
 	}
 	for _, s := range relocations {

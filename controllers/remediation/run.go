@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"github.com/elbowroom/elbowroom/internal/events"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/policy"
+	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
 
@@ -168,4 +171,14 @@ func enter(step *v1alpha1.StepStatus, next v1alpha1.StepState, now time.Time) {
 // diagnose gives the newest that is known of the cluster, as the repair's own pods meet it.
 func (r *run) diagnose() *diagnose.Cluster { return r.Snapshot().Unreserved(r.id).Diagnose(r.Policy) }
 
-func (r *run) requested() bool { return r.remediation.Labels[state.LabelOrigin] == "" }
+// deniedBy names the setting that forbids this Remediation, or is empty.
+func (r *run) deniedBy(w *snapshot.Workload, asked policy.WorkloadPolicy) string {
+	switch {
+	case !r.surges():
+		return r.Policy.DeniedBy(w, asked, r.remediation.Labels[state.LabelOrigin] == "")
+	case w.Deployment == nil || r.Policy.Surges(w.Namespace, asked) == "":
+		return cmp.Or(r.Policy.DeniedBy(w, policy.WorkloadPolicy{OptedIn: true, OptedOut: asked.OptedOut}, false), fmt.Sprintf(`annotate %s with %s: "true"`, w, v1alpha1.AnnotationSurge))
+	default:
+		return ""
+	}
+}

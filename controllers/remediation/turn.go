@@ -19,16 +19,9 @@ import (
 
 // mustWait says why the round cannot begin yet, or is empty.
 func (r *run) mustWait(c *diagnose.Cluster, round []*v1alpha1.StepStatus, past state.History) string {
-	r.rate(c)
-	if outage := diagnose.Outage(c.Snapshot); outage != "" {
-		return outage
-	}
 	others := past.Where(func(other *v1alpha1.Remediation) bool { return other.UID != r.remediation.UID })
 	moves := lists.Count(round, func(step *v1alpha1.StepStatus) bool { return state.Disrupts(step.Step) })
-	if why := r.overLimit(moves, others); why != "" {
-		if !strings.HasSuffix(r.status.Message, why) {
-			r.announcements = append(r.announcements, func() { r.Events.HeldBack(r.subject(), why) })
-		}
+	if why := r.heldBack(c, moves, others.Repairs()); why != "" {
 		return why
 	}
 	for _, step := range round {
@@ -44,6 +37,22 @@ func (r *run) mustWait(c *diagnose.Cluster, round []*v1alpha1.StepStatus, past s
 		}
 	}
 	return ""
+}
+
+// heldBack says which outage or limit keeps a repair waiting, or is empty. A surge goes at its drainer's pace.
+func (r *run) heldBack(c *diagnose.Cluster, moves int, others state.History) string {
+	if r.surges() {
+		return ""
+	}
+	r.rate(c)
+	if outage := diagnose.Outage(c.Snapshot); outage != "" {
+		return outage
+	}
+	why := r.overLimit(moves, others)
+	if !strings.HasSuffix(r.status.Message, why) {
+		r.announcements = append(r.announcements, func() { r.Events.HeldBack(r.subject(), why) })
+	}
+	return why
 }
 
 // rate records the worst severity that the repair has been for, by which the others give way to it.

@@ -115,6 +115,7 @@ func (w *Writer) evict(ctx context.Context, pod v1alpha1.Reference, dryRun []str
 	eviction := &policyv1.Eviction{ObjectMeta: meta, DeleteOptions: &metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun,
 	}}
+	marks.Annotate(eviction, marks.OwnEviction, "true")
 	err := w.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: meta}, eviction)
 	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
 		return &RefusedError{Cause: cause.Message}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/apply"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/words"
@@ -56,7 +57,7 @@ func Run(ctx context.Context, c client.Client, options Options, report func(line
 	if surveyErr := job.survey(ctx); surveyErr != nil {
 		err = errors.Join(err, surveyErr)
 	} else {
-		err = errors.Join(err, job.undoRepairs(ctx), job.unpin(ctx))
+		err = errors.Join(err, job.undoRepairs(ctx), job.unpin(ctx), job.unstamp(ctx))
 	}
 	if err == nil && options.HandBackTime > 0 {
 		err = job.handBackAll(ctx)
@@ -76,6 +77,7 @@ type job struct {
 	// repairs holds, for each repair with marks, what its undo comes to.
 	repairs map[marks.ID][]deed
 	costed  []v1alpha1.Reference
+	stamped []*corev1.Pod
 	// companions are those that have nodes, and left says by NodePool what is in use.
 	companions []string
 	left       map[string][]string
@@ -186,6 +188,19 @@ func (c *job) unpin(ctx context.Context) error {
 	})
 }
 
+// unstamp takes off what surges have left on pods and on drifted nodes.
+func (c *job) unstamp(ctx context.Context) error {
+	var nodes corev1.NodeList
+	err := c.client.List(ctx, &nodes, client.HasLabels{marks.Retiring})
+	for _, node := range lists.Pointers(nodes.Items) {
+		err = errors.Join(err, c.do(deed{"remove", "removed", "the label " + marks.Retiring + " of node " + node.Name}, func() error { return c.SetRetiring(ctx, node.Name, false) }))
+	}
+	for _, pod := range c.stamped {
+		err = errors.Join(err, c.do(deed{"remove", "removed", "the stamp of pod " + client.ObjectKeyFromObject(pod).String()}, func() error { return c.Unwant(ctx, pod) }))
+	}
+	return err
+}
+
 // survey finds the marks on nodes and pods.
 func (c *job) survey(ctx context.Context) error {
 	var nodes corev1.NodeList
@@ -227,6 +242,9 @@ func (c *job) notePod(ctx context.Context, pod *corev1.Pod) {
 	}
 	for _, id := range slices.Compact(marks.On(pod)) {
 		c.repairs[id] = append(c.repairs[id], c.undoOnPod(ctx, pod))
+	}
+	if pod.Annotations[marks.Wanted] != "" {
+		c.stamped = append(c.stamped, pod)
 	}
 	if pod.Annotations[marks.CostSet] != "" || pod.Annotations[marks.Pinned] != "" || marks.IsGuarded(pod) {
 		c.costed = append(c.costed, snapshot.PodRef(pod))

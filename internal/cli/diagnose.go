@@ -30,6 +30,7 @@ func (a *app) diagnoseCommand() *cobra.Command {
 		Short: "Say why pods are stuck or badly placed, and what would fix it",
 		Long: `Say why pods are stuck or badly placed, with the steps that repair it and the patch that makes it last.
 It changes nothing. A pod or ReplicaSet stands for its top owner.
+For a node or a NodePool, say what a drain or an upgrade would do.
 
 Exit code 0: nothing above info. 1: a warning or worse. 2: could not tell.`,
 		Example: a.examples(`  # The whole cluster
@@ -37,6 +38,9 @@ Exit code 0: nothing above info. 1: a warning or worse. 2: could not tell.`,
 
   # One workload
   elbowroom diagnose deployment/web -n shop
+
+  # What an upgrade would stop at, take down, or replace first
+  elbowroom diagnose nodepool/default
 
   # Saved objects, with no cluster
   elbowroom diagnose -f snapshot.yaml
@@ -79,7 +83,12 @@ func (a *app) diagnose(ctx context.Context, o *diagnoseOptions, args []string) e
 	if err != nil {
 		return err
 	}
-	if len(o.manifests) > 0 {
+	switch {
+	case named.isOfNodes() && len(o.manifests) > 0:
+		return usagef("--with takes a workload or no subject, and not %s", named)
+	case named.isOfNodes():
+		return a.previewDrain(ctx, o, named, rules)
+	case len(o.manifests) > 0:
 		return a.predict(ctx, o, named, rules)
 	}
 	progress := a.startProgress()
@@ -110,7 +119,7 @@ func (a *app) writeDiagnosis(o *diagnoseOptions, diagnosis report.Diagnosis) err
 		return diagnosis.WriteText(a.out, a.styleFor(&o.source))
 	}
 	a.noteGaps(diagnosis.Gaps)
-	return report.EncodeFindings(a.out, o.output.format, diagnosis.Findings, diagnosis.Gaps)
+	return diagnosis.Encode(a.out, o.output.format)
 }
 
 // outcome gives a diagnosis's exit code.

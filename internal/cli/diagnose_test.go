@@ -6,9 +6,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/collect"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/test/fixture"
 )
 
 func TestDiagnoseScope(t *testing.T) {
@@ -144,4 +148,33 @@ func TestExposure(t *testing.T) {
 	h.run("exposure", "-A").want(2, "Could not read pods", "!NodePools")
 	h.inventory.Nodes, h.inventory.Gaps = nil, []snapshot.Gap{{Resource: "nodes"}}
 	h.run("exposure").want(2, "Per zone: unknown for 2 replicas (nodes not read)", "!no replica is on spot")
+}
+
+func TestDiagnoseANodeOrAPool(t *testing.T) {
+	c := fixture.New()
+	c.Node(fixture.Node{Name: "a", Labels: map[string]string{karpv1.NodePoolLabelKey: "default"}})
+	c.Nodes("b")
+	c.Deployment("alone").On("a")
+	c.Deployment("asks", fixture.Annotation(v1alpha1.AnnotationSurge, "true")).On("a")
+	c.Deployment("apart").On("a", "b")
+	c.Deployment("strict", fixture.In("other")).On("a")
+	c.Deployment("tied", fixture.NodeSelector(corev1.LabelHostname, "b")).On("b")
+	c.Budget("strict", 1)
+	h := newHarness(t)
+	h.inventory = &collect.Inventory{Objects: c.Objects()}
+	saved := h.file("saved.json", h.saved())
+	for _, subject := range []string{"node/a", "nodepools.karpenter.sh/default"} {
+		h.run("diagnose", "-f", saved, "-n", "default", subject).want(1, "Deployment/strict in other", "a is to be drained, and PodDisruptionBudget strict",
+			"started again\n  - Deployment/alone in default: 1 pod on a", "controller runs\n  - Deployment/asks", "!Deployment/apart", "!Deployment/tied")
+	}
+	h.run("diagnose", "-f", saved, "node/a", "--config", h.file("config.yaml", "surge: {workloads: atRisk}")).want(0, "No workload would lose its last Ready replica")
+	h.run("diagnose", "-f", saved, "node/c").want(2, "node c was not found")
+	h.run("diagnose", "-f", saved, "nodepool/spot").want(2, "no NodePool or node group is named spot")
+
+	h.stdin = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: new}, spec: {maxUnavailable: 0, selector: {matchLabels: {app: apart}}}}"
+	h.run("diagnose", "-f", saved, "--with", "-").want(0, "Deployment/apart", "PodDisruptionBudget new never allows an eviction", "!Deployment/strict")
+
+	// With no sign of a pool that was not read, it is known that no node can come.
+	delete(h.inventory.Nodes[0].Labels, karpv1.NodePoolLabelKey)
+	h.run("diagnose", "-f", h.file("fixed.json", h.saved()), "no/b", "-o", "json").want(1, `"drain"`, "has no other place", "no place for a replacement")
 }

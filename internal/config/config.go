@@ -30,6 +30,7 @@ func Default() v1alpha1.Configuration {
 		SettleTime:      metav1.Duration{Duration: time.Minute},
 		AllowRequests:   true,
 		KarpenterLeases: v1alpha1.LeasesAuto,
+		Surge:           v1alpha1.SurgeConfiguration{Workloads: v1alpha1.SurgeAnnotated, MaxWait: metav1.Duration{Duration: 5 * time.Minute}},
 		Capacity: v1alpha1.CapacityConfiguration{
 			MaxAddedPools:    5,
 			MaxNodesPerPool:  10,
@@ -114,6 +115,9 @@ func checkDurations(document []byte) error {
 			MoveTimeout *string `json:"moveTimeout"`
 			CanaryTime  *string `json:"canaryTime"`
 		} `json:"limits"`
+		Surge struct {
+			MaxWait *string `json:"maxWait"`
+		} `json:"surge"`
 		Capacity struct {
 			UnusedTime *string `json:"unusedTime"`
 		} `json:"capacity"`
@@ -131,7 +135,7 @@ func checkDurations(document []byte) error {
 		return nil
 	}
 	return errors.Join(check("settleTime", written.SettleTime), check("limits.moveTimeout", written.Limits.MoveTimeout),
-		check("limits.canaryTime", written.Limits.CanaryTime), check("capacity.unusedTime", written.Capacity.UnusedTime))
+		check("limits.canaryTime", written.Limits.CanaryTime), check("capacity.unusedTime", written.Capacity.UnusedTime), check("surge.maxWait", written.Surge.MaxWait))
 }
 
 func validate(c *v1alpha1.Configuration) []error {
@@ -151,6 +155,9 @@ func validate(c *v1alpha1.Configuration) []error {
 	require(slices.Contains(modes, c.Mode), "mode", fmt.Sprintf("%q is not one of observe, annotated and all", c.Mode))
 	leases := []v1alpha1.Leases{v1alpha1.LeasesAuto, v1alpha1.LeasesAlways, v1alpha1.LeasesNever}
 	require(slices.Contains(leases, c.KarpenterLeases), "karpenterLeases", fmt.Sprintf("%q is not one of auto, always and never", c.KarpenterLeases))
+	surging := []v1alpha1.SurgeWorkloads{v1alpha1.SurgeAnnotated, v1alpha1.SurgeAtRisk, v1alpha1.SurgeAll}
+	require(slices.Contains(surging, c.Surge.Workloads), "surge.workloads", fmt.Sprintf("%q is not one of annotated, atRisk and all", c.Surge.Workloads))
+	require(c.Surge.MaxWait.Duration > 0, "surge.maxWait", "must be positive")
 	require(c.SettleTime.Duration >= 0, "settleTime", "must not be negative")
 	require(c.Limits.ConcurrentRepairs > 0, "limits.concurrentRepairs", "must be at least 1")
 	require(c.Limits.MovesPerHour > 0, "limits.movesPerHour", "must be at least 1")

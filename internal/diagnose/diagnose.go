@@ -68,6 +68,8 @@ type Cluster struct {
 	// stalled are the nodes that Karpenter counts on, and that will not finish starting.
 	stalled     []*snapshot.Node
 	poolsUnread bool
+	// emptying are the nodes whose drain has been asked about.
+	emptying map[*snapshot.Node]bool
 	// unseen is set where no one is shown the findings, so that they need no picture.
 	unseen  bool
 	limited func() map[v1alpha1.Reference][]*Problem
@@ -106,7 +108,7 @@ func (c *Cluster) Problems(w *snapshot.Workload) []*Problem {
 	}
 	asked := c.PolicyOf(w)
 	var problems []*Problem
-	for _, p := range slices.Concat(c.pending(w), c.unattached(w), c.outranked(w), c.placement(w, asked), c.ineffective(w), c.mistakes(w, asked)) {
+	for _, p := range slices.Concat(c.pending(w), c.unattached(w), c.outranked(w), c.placement(w, asked), c.drainBlocked(w), c.ineffective(w), c.mistakes(w, asked)) {
 		if slices.Contains(asked.Ignore, p.Reason) {
 			continue
 		}

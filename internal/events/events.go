@@ -19,6 +19,7 @@ import (
 const (
 	reasonResolved = "Resolved"
 	reasonHeldBack = "RepairHeldBack"
+	reasonGaveUp   = "SurgeGaveUp"
 	reasonLeases   = "LeasesUnconfirmed"
 	// reasonRepair, followed by the phase, ends a repair: RepairSucceeded.
 	reasonRepair = "Repair"
@@ -75,6 +76,11 @@ func (r *Recorder) Gone(subject v1alpha1.Reference, reason v1alpha1.Reason) {
 // HeldBack reports why a repair that is allowed and possible does not start.
 func (r *Recorder) HeldBack(subject v1alpha1.Reference, why string) {
 	r.emit(subject, corev1.EventTypeWarning, reasonHeldBack, why)
+}
+
+// SurgeGaveUp reports why a pod's eviction no longer waits for a replacement.
+func (r *Recorder) SurgeGaveUp(subject v1alpha1.Reference, text string) {
+	r.emit(subject, corev1.EventTypeWarning, reasonGaveUp, text)
 }
 
 // LeasesUnconfirmed reports, on the workload whose pod it was asked with, that Karpenter has not shown that it reads durations.

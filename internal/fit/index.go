@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -22,6 +23,7 @@ type index struct {
 	// watchers gives the pods with a required affinity or anti-affinity term, under
 	// a label that the term demands of other pods, or under no label.
 	watchers func() map[label][]*snapshot.Pod
+	budgets  func() map[budgetKey][]*policyv1.PodDisruptionBudget
 	// nominated holds, by node name, the Pending pods that the scheduler keeps room for.
 	nominated map[string][]*snapshot.Pod
 
@@ -34,6 +36,7 @@ type index struct {
 func newIndex(s *snapshot.Snapshot) *index {
 	x := &index{all: s.Pods, offers: offerCache{pools: len(s.Pools)}, nominated: map[string][]*snapshot.Pod{}}
 	x.watchers = sync.OnceValue(x.findWatchers)
+	x.budgets = sync.OnceValue(func() map[budgetKey][]*policyv1.PodDisruptionBudget { return indexBudgets(s.DisruptionBudgets) })
 	for _, pod := range s.InFlux {
 		if name := pod.Status.NominatedNodeName; name != "" && pod.Unscheduled() {
 			x.nominated[name] = append(x.nominated[name], pod)

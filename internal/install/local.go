@@ -93,7 +93,7 @@ func (l *Local) Install(ctx context.Context, c client.Client, namespace string) 
 		at := func(path string) admissionregistrationv1.WebhookClientConfig {
 			return admissionregistrationv1.WebhookClientConfig{URL: new("https://" + address(l.Webhook.Port) + path), CABundle: l.authority}
 		}
-		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(at(PodPath)), AnnotationWebhook(at(AnnotationPath))}
+		registration.Webhooks = []admissionregistrationv1.MutatingWebhook{PodWebhook(at(PodPath)), AnnotationWebhook(at(AnnotationPath)), EvictionWebhook(at(""))}
 		return nil
 	})
 	return err

@@ -20,11 +20,16 @@ import (
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 )
 
-// The two webhooks, as the chart registers them too.
+// The webhooks, as the chart registers them too.
 const (
-	PodWebhookName = "pods.elbowroom.dev"
-	PodPath        = "/mutate-pods"
-	AnnotationPath = "/check-annotations"
+	PodWebhookName      = "pods.elbowroom.dev"
+	PodPath             = "/mutate-pods"
+	AnnotationPath      = "/check-annotations"
+	EvictionWebhookName = "evictions.elbowroom.dev"
+	// EvictionPath is followed by a secret, which the controller writes into the registration.
+	EvictionPath = "/hold-evictions/"
+	// evictionTimeout is longer than the others', since an eviction that passes unseen may cost a replica.
+	evictionTimeout = 5
 	// webhookTimeout, in seconds, is the most that a hung controller delays a pod.
 	webhookTimeout = 2
 )
@@ -105,5 +110,15 @@ func AnnotationWebhook(target admissionregistrationv1.WebhookClientConfig) admis
 		Expression: `[object.?metadata, object.?spec.?template.?metadata].exists(m, [m.?annotations, m.?labels].exists(keys, ` +
 			`keys.orValue({}).exists(k, k.matches("` + policy.KeyPattern + `"))))`,
 	}}
+	return webhook
+}
+
+// EvictionWebhook has the API server ask before others' evictions. The target gets its path from the controller.
+func EvictionWebhook(target admissionregistrationv1.WebhookClientConfig) admissionregistrationv1.MutatingWebhook {
+	webhook := PodWebhook(target)
+	webhook.Name, webhook.Rules[0].Resources, webhook.TimeoutSeconds = EvictionWebhookName, []string{"pods/eviction"}, new(int32(evictionTimeout))
+	// It stamps the pod.
+	webhook.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+	webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "not-its-own", Expression: `!("` + marks.OwnEviction + `" in object.metadata.?annotations.orValue({}))`}}
 	return webhook
 }

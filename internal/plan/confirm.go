@@ -12,6 +12,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
@@ -65,7 +66,7 @@ func Confirm(c *diagnose.Cluster, subject *snapshot.Workload, departures []Depar
 
 func (p *Planner) confirmOne(pod *snapshot.Pod, d Departure, mustHelp bool) string {
 	w := pod.Workload
-	if mark := Protection(pod.Pod, p.Snapshot.Now); mark != "" {
+	if mark := policy.Protection(pod.Pod, p.Snapshot.Now); mark != "" {
 		return fmt.Sprintf("%s has been marked %s", pod.Name, mark)
 	}
 	if !d.Pod.Detached() {

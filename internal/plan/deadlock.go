@@ -111,7 +111,7 @@ func (p *Planner) mayNotEvict(pod *snapshot.Pod) string {
 		return fmt.Sprintf("the rollout of %s is paused", w)
 	}
 	if !snapshot.IsReady(pod.Pod) {
-		return p.blockedByPDB(pod, false)
+		return p.Now.BudgetRefusal(pod, false)
 	}
 	if _, unavailable := w.Surge(); p.Available(w) < w.Desired()-unavailable {
 		return fmt.Sprintf("%s already has fewer available replicas than its strategy allows", w)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/elbowroom/elbowroom/internal/fit"
 	"github.com/elbowroom/elbowroom/internal/lists"
+	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/topology"
@@ -32,6 +33,8 @@ type moveEvaluator struct {
 	after      *fit.State
 	final      *fit.Check
 	dependents []*snapshot.Pod
+	// lasting is set where it must keep off the nodes that are to be replaced.
+	lasting bool
 }
 
 func (p *Planner) evaluator(state *fit.State, pod *snapshot.Pod, measured []*rules.Compliance) *moveEvaluator {
@@ -81,6 +84,9 @@ func affinityHolds(state *fit.State, pod *snapshot.Pod) bool {
 // keys lists what the workload's rules divide nodes by.
 func (e *moveEvaluator) keys() []topology.Key {
 	keys := lists.Map(e.measured, func(s *rules.Compliance) topology.Key { return s.Key })
+	if e.lasting {
+		keys = slices.Insert(keys, 0, topology.Key(marks.Retiring))
+	}
 	for _, constraint := range e.successor.Spec.TopologySpreadConstraints {
 		keys = append(keys, topology.Key(constraint.TopologyKey))
 	}

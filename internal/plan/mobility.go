@@ -5,43 +5,20 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/fit"
-	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/surge"
 )
 
 // mustRead are the resources without which a move cannot be shown to be safe.
 var mustRead = []string{
 	"deployments", "replicasets", "statefulsets", "daemonsets", "poddisruptionbudgets", "resourcequotas", "namespaces",
-}
-
-// Protection says what its owner has put on a pod to keep it where it is, or is empty.
-func Protection(pod *corev1.Pod, now time.Time) string {
-	if policy.OptsOut(pod) {
-		return v1alpha1.AnnotationRepair + `: "false"`
-	}
-	if marks.OwnersAnnotation(pod, marks.SafeToEvict) == "false" {
-		return marks.SafeToEvict + `: "false"`
-	}
-	value := marks.OwnersAnnotation(pod, marks.DoNotDisrupt)
-	if value == "" || value == "false" {
-		return ""
-	}
-	// Karpenter also takes a duration, which runs from the pod's start.
-	if span, err := time.ParseDuration(value); err == nil && pod.Status.StartTime != nil && now.Sub(pod.Status.StartTime.Time) > span {
-		return ""
-	}
-	return marks.DoNotDisrupt
 }
 
 // untouchable says why a pod may not be stopped by any means, or is empty.
@@ -55,7 +32,7 @@ func (p *Planner) untouchable(pod *snapshot.Pod) string {
 	case w != p.subject && (p.PolicyOf(w).OptedOut || p.Policy.Excludes(w.Namespace)):
 		return fmt.Sprintf("%s has opted out, or its namespace is excluded", w)
 	}
-	if mark := Protection(pod.Pod, p.Snapshot.Now); mark != "" {
+	if mark := policy.Protection(pod.Pod, p.Snapshot.Now); mark != "" {
 		return fmt.Sprintf("the pods of %s are marked %s", w, mark)
 	}
 	if node := p.state.NodeOf(pod); node != nil && !fit.Usable(node) {
@@ -88,13 +65,13 @@ func (p *Planner) immobile(pod *snapshot.Pod) string {
 	if why := cmp.Or(p.wouldLoseData(pod), p.refusal(pod)); why != "" {
 		return fmt.Sprintf("%s is not moved: %s", w, why)
 	}
-	if why := p.cannotSurge(pod); why != "" {
+	if why := surge.CannotRunTwice(p.Snapshot, pod); why != "" {
 		if obstacle := p.cannotSpare(pod); obstacle != "" {
 			return fmt.Sprintf("%s cannot run a pod twice (%s), and %s", w, why, obstacle)
 		}
 		return ""
 	}
-	if why := p.blockedByPDB(pod, true); why != "" {
+	if why := p.Now.BudgetRefusal(pod, true); why != "" {
 		return fmt.Sprintf("%s is not moved: %s", w, why)
 	}
 	return ""
@@ -115,33 +92,6 @@ func (p *Planner) wouldLoseData(pod *snapshot.Pod) string {
 	return ""
 }
 
-// cannotSurge says why a pod's successor cannot start beside it, or is empty.
-func (p *Planner) cannotSurge(pod *snapshot.Pod) string {
-	w := pod.Workload
-	if w.Deployment == nil {
-		return "it is a " + w.Kind
-	}
-	if w.Deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
-		return "its strategy is Recreate"
-	}
-	if surge, _ := w.Surge(); surge == 0 {
-		return "its maxSurge is 0"
-	}
-	for _, name := range fit.ClaimNames(&pod.Spec) {
-		claim := p.Snapshot.Claim(pod.Namespace, name)
-		if claim == nil || !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany) {
-			return "its claim " + name + " is ReadWriteOnce"
-		}
-	}
-	for _, v := range pod.Spec.Volumes {
-		if v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.ISCSI != nil || v.RBD != nil ||
-			v.Cinder != nil || v.FC != nil || v.PortworxVolume != nil || v.VsphereVolume != nil {
-			return "its volume " + v.Name + " is a disk"
-		}
-	}
-	return ""
-}
-
 // cannotSpare says why a Ready pod may not be stopped before its successor runs, or is empty.
 func (p *Planner) cannotSpare(pod *snapshot.Pod) string {
 	w := pod.Workload
@@ -154,31 +104,6 @@ func (p *Planner) cannotSpare(pod *snapshot.Pod) string {
 	case len(p.successor(pod).Spec.SchedulingGates) > 0:
 		return "its next pod would have a scheduling gate, which may stay shut"
 	default:
-		return p.blockedByPDB(pod, false)
+		return p.Now.BudgetRefusal(pod, false)
 	}
-}
-
-// blockedByPDB says why the Eviction API would refuse the pod, with or without a surplus replica running.
-func (p *Planner) blockedByPDB(pod *snapshot.Pod, surplus bool) string {
-	budgets := lists.Filter(p.Snapshot.DisruptionBudgets, func(b *policyv1.PodDisruptionBudget) bool {
-		return b.Namespace == pod.Namespace && fit.Selects(b.Spec.Selector, pod.Labels)
-	})
-	if pod.Status.Phase == corev1.PodPending {
-		return ""
-	}
-	if len(budgets) > 1 {
-		return fmt.Sprintf("PodDisruptionBudgets %s and %s both cover it, and the Eviction API refuses such a pod", budgets[0].Name, budgets[1].Name)
-	}
-	for _, b := range budgets {
-		met, hint := b.Status.CurrentHealthy >= b.Status.DesiredHealthy, ""
-		allowed := b.Status.DisruptionsAllowed > 0 || surplus && met
-		if !snapshot.IsReady(pod.Pod) {
-			allowed = allowed || met && b.Status.DesiredHealthy > 0 || ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-			hint = "; unhealthyPodEvictionPolicy: AlwaysAllow would let a pod go that is not Ready"
-		}
-		if !allowed {
-			return fmt.Sprintf("PodDisruptionBudget %s allows no eviction (%d healthy, %d required)%s", b.Name, b.Status.CurrentHealthy, b.Status.DesiredHealthy, hint)
-		}
-	}
-	return ""
 }

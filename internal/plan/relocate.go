@@ -17,6 +17,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/scheduling"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/steer"
+	"github.com/elbowroom/elbowroom/internal/surge"
 	"github.com/elbowroom/elbowroom/internal/topology"
 )
 
@@ -26,6 +27,8 @@ type aim struct {
 	improve bool
 	// launch looks at the nodes that an autoscaler could launch, in place of those that exist.
 	launch bool
+	// lasting leaves out the nodes that their autoscaler wants to replace.
+	lasting bool
 }
 
 // search identifies a look for another node.
@@ -51,7 +54,7 @@ func (p *Planner) relocate(state, during *fit.State, pod *snapshot.Pod, measured
 		return nil, why
 	}
 	e := p.evaluator(state, pod, measured)
-	r := &relocation{pod: pod, successor: e.successor, from: e.from, surge: p.cannotSurge(pod) == ""}
+	r := &relocation{pod: pod, successor: e.successor, from: e.from, surge: surge.CannotRunTwice(p.Snapshot, pod) == ""}
 	during = during.Without(pod)
 	if r.surge {
 		if why := couldPreempt(pod, r.successor); why != "" {
@@ -62,6 +65,9 @@ func (p *Planner) relocate(state, during *fit.State, pod *snapshot.Pod, measured
 	candidates := state.Nodes()
 	if a.launch {
 		candidates = e.final.Launchable(e.keys()...)
+	}
+	if e.lasting = a.lasting; a.lasting {
+		candidates = lists.Without(candidates, func(node *snapshot.Node) bool { return p.Snapshot.Retiring[node.Name] })
 	}
 	best := r.bestOf(e, during.Check(e.successor), candidates, a)
 	if len(best) == 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/rules"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
+	"github.com/elbowroom/elbowroom/internal/surge"
 	"github.com/elbowroom/elbowroom/internal/words"
 )
 
@@ -113,7 +114,7 @@ type clearing struct {
 func (c *clearing) clear(lacking snapshot.Resources) []*relocation {
 	var surging, once []*snapshot.Pod
 	for _, pod := range c.movable {
-		if c.cannotSurge(pod) == "" {
+		if surge.CannotRunTwice(c.Snapshot, pod) == "" {
 			surging = append(surging, pod)
 		} else if lacking.FitsIn(pod.Requests) {
 			// One pod at a time is stopped, so it has to be enough by itself.

@@ -65,6 +65,18 @@ func (p Policy) Consents(asked WorkloadPolicy) bool {
 	return asked.OptedIn || p.Mode == v1alpha1.ModeAll && !asked.OptedOut
 }
 
+// Surges says for which of a workload's pods an eviction waits: SurgeAll, SurgeAtRisk, or none.
+func (p Policy) Surges(namespace string, asked WorkloadPolicy) v1alpha1.SurgeWorkloads {
+	switch {
+	case asked.OptedOut || p.Excludes(namespace) || p.Mode == v1alpha1.ModeObserve || p.Paused || !ptr.Deref(asked.Surge, p.Surge.Workloads != v1alpha1.SurgeAnnotated):
+		return ""
+	case asked.Surge != nil:
+		return v1alpha1.SurgeAll
+	default:
+		return p.Surge.Workloads
+	}
+}
+
 // Excludes reports whether a namespace's pods are off limits.
 func (p Policy) Excludes(namespace string) bool { return matchesAny(p.ExcludedNamespaces, namespace) }
 

@@ -22,6 +22,8 @@ type WorkloadPolicy struct {
 	MinOnDemand   Share
 	Ignore        []v1alpha1.Reason
 	AllowDowntime bool
+	// Surge is nil where no annotation says.
+	Surge *bool
 	// OptedIn and OptedOut are never both set.
 	OptedIn, OptedOut bool
 	// Mistakes each name an annotation, where it stands, the wrong part and the accepted forms.
@@ -111,6 +113,9 @@ func (w *WorkloadPolicy) read(key, value string) (err error) {
 		w.Ignore, err = parseReasons(value)
 	case v1alpha1.AnnotationAllowDowntime:
 		w.AllowDowntime, err = parseSwitch(value)
+	case v1alpha1.AnnotationSurge:
+		w.Surge = new(bool)
+		*w.Surge, err = parseSwitch(value)
 	case v1alpha1.AnnotationRepair:
 		w.OptedIn, err = parseSwitch(value)
 		w.OptedOut = !w.OptedIn
@@ -123,7 +128,7 @@ func (w *WorkloadPolicy) read(key, value string) (err error) {
 
 var annotationNames = []string{
 	v1alpha1.AnnotationSpread, v1alpha1.AnnotationMinOnDemand, v1alpha1.AnnotationRepair,
-	v1alpha1.AnnotationIgnore, v1alpha1.AnnotationAllowDowntime,
+	v1alpha1.AnnotationIgnore, v1alpha1.AnnotationAllowDowntime, v1alpha1.AnnotationSurge,
 }
 
 // known leaves out Elbowroom's own marks, which pods carry beside their owners' annotations.

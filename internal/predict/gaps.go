@@ -15,7 +15,7 @@ const enforceLabel = "pod-security.kubernetes.io/enforce"
 // Gaps lists what a manifest has that could affect scheduling and that Findings does not judge, and reports whether it judges anything.
 func Gaps(s *snapshot.Snapshot, manifest snapshot.Manifest) (gaps []snapshot.Gap, judged bool) {
 	gaps, written := slices.Clone(manifest.Gaps), snapshot.New(manifest.Objects, snapshot.Capacity{})
-	judged = len(written.Workloads)+len(manifest.Holders) > 0 || manifest.Capacity != nil
+	judged = len(written.Workloads)+len(manifest.Holders)+len(manifest.DisruptionBudgets) > 0 || manifest.Capacity != nil
 	for _, scaler := range manifest.Scalers {
 		if target := targetOf(scaler); isScalable(written.Workload(target)) || isScalable(s.Workload(target)) || holderOf(manifest, target) != nil {
 			judged = true

@@ -186,8 +186,8 @@ func (s *simulation) harmTo(w *snapshot.Workload) string {
 	case w.Kind == snapshot.KindJob || w.Kind == snapshot.KindCronJob:
 		return "whose work would be lost"
 	}
-	for _, budget := range s.applied.DisruptionBudgets {
-		if budget.Namespace == w.Namespace && fit.Selects(budget.Spec.Selector, lost[0].Labels) && int(budget.Status.DisruptionsAllowed) < len(lost) {
+	for _, budget := range s.state.Budgets(lost[0]) {
+		if int(budget.Status.DisruptionsAllowed) < len(lost) {
 			return "against PodDisruptionBudget " + budget.Name
 		}
 	}

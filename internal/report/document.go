@@ -23,6 +23,7 @@ const (
 
 type findingsDocument struct {
 	Findings []findingDocument `json:"findings"`
+	Drain    *finding.Drain    `json:"drain,omitempty"`
 	Gaps     []gapDocument     `json:"gaps,omitempty"`
 }
 
@@ -46,15 +47,15 @@ type gapDocument struct {
 	Message string `json:"message"`
 }
 
-// EncodeFindings writes findings as JSON or YAML.
-func EncodeFindings(w io.Writer, format Format, findings []finding.Finding, gaps []snapshot.Gap) error {
+// Encode writes a diagnosis as JSON or YAML.
+func (d Diagnosis) Encode(w io.Writer, format Format) error {
 	withCommand := func(patch finding.Patch) patchDocument {
 		return patchDocument{Patch: patch, Command: PatchCommand(patch)}
 	}
-	documents := lists.Map(findings, func(f finding.Finding) findingDocument {
+	documents := lists.Map(d.Findings, func(f finding.Finding) findingDocument {
 		return findingDocument{Finding: f, Patches: lists.Map(f.Patches, withCommand)}
 	})
-	return encode(w, format, findingsDocument{Findings: documents, Gaps: gapDocuments(gaps)})
+	return encode(w, format, findingsDocument{Findings: documents, Drain: d.Drain, Gaps: gapDocuments(d.Gaps)})
 }
 
 // EncodeExposure writes exposure as JSON or YAML.

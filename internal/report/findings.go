@@ -26,6 +26,8 @@ type Diagnosis struct {
 	// Findings are worst first.
 	Findings []finding.Finding
 	Gaps     []snapshot.Gap
+	// Drain is set where the subject is a node or a pool.
+	Drain *finding.Drain
 	// Scope ends the summary "No findings ...", as in "in namespace shop".
 	Scope string
 	// Inconclusive is set where the gaps could hide anything.
@@ -48,6 +50,7 @@ func (d Diagnosis) WriteText(w io.Writer, style Style) error {
 		p.plan(findings, d.Requested)
 		p.patches(findings, d.Predicted)
 	}
+	p.drain(d.Drain)
 	p.gaps(d.Gaps)
 	p.paragraph(0, "", d.summary(len(subjects)))
 	return p.writeTo(w)

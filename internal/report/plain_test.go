@@ -77,7 +77,7 @@ func TestDocumentsEscapeAndKeepTheMeaning(t *testing.T) {
 	want.Patches[0].Patch = json.RawMessage(`{"a":null,"b":9007199254740993,"c":[true,{}]}`)
 	for _, format := range []Format{JSON, YAML} {
 		var output strings.Builder
-		if err := EncodeFindings(&output, format, []finding.Finding{want}, nil); err != nil {
+		if err := (Diagnosis{Findings: []finding.Finding{want}}).Encode(&output, format); err != nil {
 			t.Fatal(err)
 		}
 		wantHarmless(t, output.String())

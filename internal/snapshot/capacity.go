@@ -31,6 +31,8 @@ type Capacity struct {
 	Signals map[types.UID]Signal
 	// Retiring names the nodes that their autoscaler wants to replace, as for an upgrade. Deleted has those of them that it has begun to drain.
 	Retiring, Deleted map[string]bool
+	// Deadlines says, by node, when its pods are stopped whatever holds them.
+	Deadlines map[string]time.Time
 	// Awaited holds, by node, the devices that it was launched for and does not show yet.
 	Awaited map[string]Resources
 	// Uninitialized names the nodes that Karpenter has yet to find usable. It counts on them meanwhile, and launches no others.

@@ -25,7 +25,7 @@ func Slots(limits v1alpha1.LimitConfiguration) *Allowance {
 // Moves gives limits.movesPerHour, less the moves and evictions of the last hour.
 func (h History) Moves(limits v1alpha1.LimitConfiguration, now time.Time) *Allowance {
 	moves := &Allowance{setting: "limits.movesPerHour", limit: int(limits.MovesPerHour)}
-	for _, r := range h {
+	for _, r := range h.Repairs() {
 		moves.Take(IsCritical(r), History{r}.MovesSince(now.Add(-time.Hour)))
 	}
 	return moves

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/elbowroom/elbowroom/internal/apply"
@@ -45,6 +47,7 @@ type Cluster struct {
 	// Elected is closed once this replica leads.
 	Elected <-chan struct{}
 
+	secret      atomic.Pointer[string]
 	autoscalers atomic.Pointer[autoscalers]
 
 	mu         sync.Mutex
@@ -52,6 +55,12 @@ type Cluster struct {
 	last       Snapshot
 	generation uint64
 }
+
+// Secret gives what all replicas sign their stamps with. It is empty until SetSecret.
+func (c *Cluster) Secret() string { return ptr.Deref(c.secret.Load(), "") }
+
+// SetSecret takes it from whoever has read it.
+func (c *Cluster) SetSecret(secret string) { c.secret.Store(&secret) }
 
 // Leads reports whether this replica may write.
 func (c *Cluster) Leads() bool { return isClosed(c.Elected) }
@@ -85,12 +94,15 @@ type Snapshot struct {
 }
 
 // Snapshot gives the cluster as the View has it now. The objects are linked again only after a change.
-func (c *Cluster) Snapshot() Snapshot {
+func (c *Cluster) Snapshot() Snapshot { return c.Recent(0) }
+
+// Recent is Snapshot for a caller that may come in crowds, and can do with one of this age.
+func (c *Cluster) Recent(age time.Duration) Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// The generation is read first, so that a change during the linking brings another.
 	now, generation := c.Clock.Now(), c.View.Generation()
-	if c.last.Snapshot == nil || generation != c.generation || !c.last.Expires.IsZero() && now.After(c.last.Expires) {
+	if c.last.Snapshot == nil || generation != c.generation && now.Sub(c.last.Now) >= age || !c.last.Expires.IsZero() && now.After(c.last.Expires) {
 		// The old one need not be kept while the new one grows.
 		c.last = Snapshot{}
 		inventory := c.View.Inventory()
@@ -107,12 +119,15 @@ func indexed(inventory *collect.Inventory, s *snapshot.Snapshot) Snapshot {
 	return Snapshot{Snapshot: s, Inventory: inventory, indexed: sync.OnceValue(func() *fit.State { return fit.New(s) })}
 }
 
-// Diagnose gives a diagnosis of the caller's own.
-func (s Snapshot) Diagnose(p policy.Policy) *diagnose.Cluster {
+// State gives the cluster for a simulation of the caller's own.
+func (s Snapshot) State() *fit.State {
 	fork := s.indexed().Fork()
 	fork.Snapshot = s.Snapshot
-	return diagnose.From(fork, p)
+	return fork
 }
+
+// Diagnose gives a diagnosis of the caller's own.
+func (s Snapshot) Diagnose(p policy.Policy) *diagnose.Cluster { return diagnose.From(s.State(), p) }
 
 // Unreserved gives the cluster as a repair's own pods meet it: without the taints that keep room for them.
 func (s Snapshot) Unreserved(id marks.ID) Snapshot {

@@ -26,6 +26,15 @@ const (
 // LabelOrigin is on the Remediations that the controller opened. The others are users' requests.
 const LabelOrigin = "elbowroom.dev/origin"
 
+// The values of LabelOrigin.
+const (
+	OriginController = "controller"
+	OriginSurge      = "surge"
+)
+
+// IsSurge reports whether a Remediation replaces the pods that someone else wants. The label grants nothing: only a signed stamp has a pod moved.
+func IsSurge(r *v1alpha1.Remediation) bool { return r.Labels[LabelOrigin] == OriginSurge }
+
 // History is all Remediations, the newest first. The limits on repairs are drawn from it, so that they survive a restart.
 type History []*v1alpha1.Remediation
 
@@ -64,6 +73,9 @@ func (h History) Open() History {
 	return h.Where(func(r *v1alpha1.Remediation) bool { return !r.Status.Phase.Finished() })
 }
 
+// Repairs leaves out the surges, to which no limit and no back-off applies.
+func (h History) Repairs() History { return lists.Without(h, IsSurge) }
+
 // For keeps those of one subject.
 func (h History) For(subject v1alpha1.Reference) History {
 	return h.Where(func(r *v1alpha1.Remediation) bool { return SameObject(SubjectOf(r), subject) })
@@ -99,7 +111,7 @@ func (h History) MovesSince(since time.Time) int {
 // Backoff says why the controller should not open another repair of a subject now. It is empty if it may.
 // A rollout or a scaling gives the subject another incarnation, and a fresh start.
 func (h History) Backoff(subject v1alpha1.Reference, incarnation string, now time.Time) (why string, lasting bool) {
-	past := h.For(subject).Where(func(r *v1alpha1.Remediation) bool { return r.Status.FinishedAt != nil })
+	past := h.For(subject).Repairs().Where(func(r *v1alpha1.Remediation) bool { return r.Status.FinishedAt != nil })
 	if len(past) == 0 {
 		return "", false
 	}

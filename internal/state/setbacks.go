@@ -17,7 +17,7 @@ const ConditionEditReverted = "EditReverted"
 
 // Inform gives a policy that knows of reverted edits, and of the last hour's failed launches.
 func (h History) Inform(p policy.Policy, now time.Time) policy.Policy {
-	for _, r := range h {
+	for _, r := range h.Repairs() {
 		if reverted := meta.FindStatusCondition(r.Status.Conditions, ConditionEditReverted); reverted != nil {
 			p.Setbacks.Reverted = append(p.Setbacks.Reverted, reverted.Message)
 		}

@@ -39,6 +39,7 @@ type Input struct {
 // Describe tells what Karpenter could launch, what it is launching, and what it has said about pods.
 func Describe(objects *snapshot.Objects, in Input) snapshot.Capacity {
 	capacity := snapshot.Capacity{Signals: signals(objects.Events), Awaited: awaited(objects.Nodes, in.Claims), Uninitialized: uninitialized(in.Claims)}
+	capacity.Deadlines = deadlines(in.Claims, objects.Events)
 	if capacity.Retiring, capacity.Deleted = retiring(in.Claims); len(in.Pools) == 0 {
 		return capacity
 	}

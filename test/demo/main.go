@@ -128,11 +128,12 @@ func (d *demo) show(ctx context.Context) error {
 	if err := d.diagnose(ctx, exitClean); err != nil {
 		return err
 	}
-	if err := d.usedOnlyTheChartsRights(); err != nil {
+	result := ready.outcome()
+	if err := errors.Join(d.drain(ctx), d.usedOnlyTheChartsRights()); err != nil {
 		return err
 	}
 	heading("Result")
-	result := ready.outcome()
+	result.fewestWeb, result.fewestAPI = ready.web.FewestReady(), ready.api.FewestReady()
 	fmt.Print(result)
 	return result.check()
 }

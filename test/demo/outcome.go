@@ -18,7 +18,7 @@ func (r readiness) outcome() outcome {
 }
 
 func (o outcome) String() string {
-	return fmt.Sprintf("web runs on %d of %d nodes, and logs on %d of %d.\nFewest Ready at any moment: web %d of %d, api %d of %d.\n",
+	return fmt.Sprintf("After the repairs web ran on %d of %d nodes, and logs on %d of %d.\nFewest Ready at any moment, the drain too: web %d of %d, api %d of %d.\n",
 		o.webNodes, nodes, o.logsNodes, nodes, o.fewestWeb, webReplicas, o.fewestAPI, apiReplicas)
 }
 

@@ -35,12 +35,12 @@ func (d *demo) configFile() (string, error) {
 }
 
 // diagnose runs the plugin on the user's terminal, and demands its exit code.
-func (d *demo) diagnose(ctx context.Context, want int) error {
+func (d *demo) diagnose(ctx context.Context, want int, subject ...string) error {
 	config, err := d.configFile()
 	if err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, filepath.Join(d.bin, plugin), "diagnose", "--kubeconfig", d.Kubeconfig, "--config", config)
+	command := exec.CommandContext(ctx, filepath.Join(d.bin, plugin), append([]string{"diagnose", "--kubeconfig", d.Kubeconfig, "--config", config}, subject...)...)
 	// With a home of its own, it finds nothing of the user's.
 	command.Env = []string{"HOME=" + d.Dir, "TERM=" + os.Getenv("TERM"), "NO_COLOR=" + os.Getenv("NO_COLOR")}
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr

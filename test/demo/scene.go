@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
 
@@ -54,4 +55,24 @@ func (d *demo) breakCluster(ctx context.Context) error {
 		return err
 	}
 	return until("the DaemonSet to start on worker-2", func() bool { return logs.Ready() == 1 && logs.Created() == nodes })
+}
+
+// drain empties worker-1 for good, which the budget of api would never allow.
+func (d *demo) drain(ctx context.Context) error {
+	heading("Draining a node under a budget that allows no eviction")
+	fmt.Println("worker-3 joins, and the namespace gets elbowroom.dev/surge: \"true\".")
+	if err := d.AddNode(ctx, lab.Node{Name: "worker-3"}); err != nil {
+		return err
+	}
+	if _, err := d.Kubectl(ctx, "", "annotate", "namespace", namespace, v1alpha1.AnnotationSurge+"=true"); err != nil {
+		return err
+	}
+	heading("$ elbowroom diagnose node/worker-1")
+	if err := d.diagnose(ctx, exitClean, "node/worker-1"); err != nil {
+		return err
+	}
+	heading("$ kubectl drain worker-1 --ignore-daemonsets")
+	output, err := d.Kubectl(ctx, "", "drain", "worker-1", "--ignore-daemonsets", "--timeout", patience.String())
+	fmt.Print(output)
+	return err
 }

@@ -105,6 +105,7 @@ func examples() []example {
 			name: "spreads-conflict", nodes: []lab.Node{{}, {}, {}, {Zone: "zone-b"}}, subject: "deployment/web",
 			reason: v1alpha1.ReasonNotEnoughDomains, says: "cannot both hold for 4 replicas", patch: `"maxSkew":2`,
 		},
+		{name: "drain-blocked", nodes: one, subject: "deployment/web", reason: v1alpha1.ReasonDrainBlocked, says: "PodDisruptionBudget web never allows an eviction"},
 		{name: "unschedulable", nodes: one, subject: "deployment/web", reason: v1alpha1.ReasonUnschedulable, says: "it fits no node that exists"},
 		{
 			name: "waiting-for-capacity", nodes: []lab.Node{tainted("node.cilium.io/agent-not-ready")}, subject: "deployment/web",

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -24,7 +25,7 @@ import (
 func (s *soak) inflict(span time.Duration) map[string]int {
 	kinds := map[string]func(){
 		"rollout": s.rollOutSome, "scaling": s.scaleSome, "deletion": s.deleteOne, "DaemonSet": s.growDaemon,
-		"drain": s.drainOne, "reclaim": s.reclaimOne, "leader": s.changeLeader,
+		"drain": s.drainOne, "reclaim": s.reclaimOne, "leader": s.changeLeader, "eviction": s.evictSome, "drift": s.drift,
 		"admission rule": s.refuseSome, "node lost in mid-move": s.loseSourceNode, "late crash": s.crashNewPods,
 		"API server": func() { s.must(s.RestartAPIServer(s.ctx)) },
 	}
@@ -99,6 +100,22 @@ func (s *soak) drainOne() {
 	// Budgets hold it up, and Karpenter, which finishes the drain, may remove the node first.
 	_, _ = s.Kubectl(s.ctx, "", "drain", node.Name, "--ignore-daemonsets", "--force", "--timeout=3s")
 	s.must(client.IgnoreNotFound(s.Client.Delete(s.ctx, &node)))
+}
+
+// evictSome asks once for every pod of a workload, the last of which is at risk.
+func (s *soak) evictSome() {
+	for _, pod := range s.podsOf(appName(s.pick())) {
+		// A budget or the webhook may refuse, and the pod may have gone.
+		_ = s.evict(&pod)
+	}
+}
+
+// drift has Karpenter want to replace one node, by the hash that it compares.
+func (s *soak) drift() {
+	if claims := s.nodeClaims(); len(claims) > 0 {
+		stale := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "stale"}}}`, karpv1.NodePoolHashAnnotationKey)
+		s.must(client.IgnoreNotFound(s.Client.Patch(s.ctx, &claims[s.dice.IntN(len(claims))], client.RawPatch(types.MergePatchType, stale))))
+	}
 }
 
 func (s *soak) reclaimOne() { s.reclaim(s.someNode().Labels[instanceType]) }

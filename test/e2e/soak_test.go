@@ -18,6 +18,7 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/finding"
 	"github.com/elbowroom/elbowroom/internal/marks"
+	"github.com/elbowroom/elbowroom/internal/state"
 	"github.com/elbowroom/elbowroom/test/fixture"
 	"github.com/elbowroom/elbowroom/test/lab"
 )
@@ -56,7 +57,7 @@ func TestSoak(t *testing.T) {
 	s, m := &soak{world: w, hits: map[string]int{}, dice: rand.New(rand.NewPCG(seed, 0)), writeDice: rand.New(rand.NewPCG(seed, 1))}, newMonitor()
 	s.populate()
 	// The hourly limit would make any cluster go quiet.
-	s.pod = w.install(modeAll + daemonSets + "settleTime: 3s\nlimits: {movesPerHour: 100000, moveTimeout: 90s}\n")
+	s.pod = w.install(modeAll + daemonSets + "surge: {workloads: atRisk, maxWait: 40s}\nsettleTime: 3s\nlimits: {movesPerHour: 100000, moveTimeout: 90s}\n")
 	w.intercept = m.around(s.failWrite)
 	s.revive()
 	w.tend = s.revive
@@ -72,7 +73,11 @@ func TestSoak(t *testing.T) {
 		w.expect("Ready replicas of "+appName(i), w.pods.Track(namespace, appName(i)).Ready(), int(size))
 	}
 	phases := map[v1alpha1.Phase]int{}
+	surges := map[v1alpha1.Phase]int{}
 	for _, r := range w.remediations() {
+		if state.IsSurge(&r) {
+			surges[r.Status.Phase]++
+		}
 		if phases[r.Status.Phase]++; r.Status.Phase == v1alpha1.PhaseFailed {
 			t.Logf("%s failed: %s", r.Name, r.Status.Message)
 		}
@@ -84,8 +89,8 @@ func TestSoak(t *testing.T) {
 	}
 	events, _ := w.pods.Events()
 	s.evictedNoneThatWasRefused(m, events)
-	t.Logf("seed %d: faults %v, of which met an open step %v; %d writes, and %d more failed on purpose; %d pod events; repairs %v with %d evictions; quiet after %s",
-		seed, faults, s.hits, m.written(), s.failed, len(events), phases, evictions, took.Round(time.Second))
+	t.Logf("seed %d: faults %v, of which met an open step %v; %d writes, and %d more failed on purpose; %d pod events; Remediations %v, of which surges %v, with %d evictions; quiet after %s",
+		seed, faults, s.hits, m.written(), s.failed, len(events), phases, surges, evictions, took.Round(time.Second))
 	if phases[v1alpha1.PhaseSucceeded] == 0 || evictions == 0 {
 		t.Error("the controller repaired nothing, so no promise was put to the test")
 	}
@@ -131,7 +136,7 @@ func (s *soak) populate() {
 	for i := range s.sizes {
 		s.resize(i)
 		if s.create(s.workload(i)); i%3 == 0 {
-			s.create(budget(appName(i), 1))
+			s.create(budget(appName(i), 1+int32(i%10/9)))
 		}
 	}
 	for i, size := range s.sizes {

@@ -25,6 +25,7 @@ mode: all
 settleTime: 2s
 karpenterLeases: always
 daemonSets: {namespaces: [default]}
+surge: {maxWait: 40s}
 limits: {moveTimeout: 60s, canaryTime: 6s}
 `
 
@@ -99,6 +100,7 @@ func (w *World) addWorkload(app string) {
 		fixture.PreferApart(topology.Node), fixture.Annotation(v1alpha1.AnnotationSpread, "node"), fixture.Annotation(v1alpha1.AnnotationSpread, "zone"),
 	}[w.dice.IntN(3)])
 	sometimes(fixture.Annotation(v1alpha1.AnnotationRepair, "false"), 0.05)
+	sometimes(fixture.Annotation(v1alpha1.AnnotationSurge, "true"), 0.6)
 	sometimes(func(t *corev1.PodTemplateSpec) { t.Spec.PriorityClassName = "high" }, 0.2)
 	d := Deployment(app, replicas, options...)
 	d.Spec.MinReadySeconds, d.Spec.RevisionHistoryLimit = 5*w.dice.Int32N(2), new(w.dice.Int32N(2))

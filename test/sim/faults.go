@@ -46,7 +46,10 @@ func (w *World) inflict() {
 		func() { w.Delete(pod) },
 		func() { w.crash(pod) },
 		func() { w.recreate(app) },
-		func() { w.drain(node) },
+		func() { w.Drain(node); w.after(faultTime, func() { w.Cordon(node, false) }) },
+		func() { w.Drain(node); w.after(faultTime/10, func() { w.Cordon(node, false) }) },
+		func() { w.Evict(pod) },
+		func() { w.lasting(func(on bool) { w.Drift(node, on) }) },
 		func() { w.loseNode(node) },
 		func() { w.deleteRemediations() },
 	}
@@ -115,19 +118,6 @@ func (w *World) disturbAll() {
 	for _, pod := range all[*corev1.Pod](w.store) {
 		w.disturbed[appOf(pod)] = true
 	}
-}
-
-// drain asks once for each pod, and gives up on those that a budget protects.
-func (w *World) drain(node string) {
-	w.disturbAll()
-	w.lasting(func(on bool) { Update(w, node, func(n *corev1.Node) { n.Spec.Unschedulable = on }) })
-	w.after(5*time.Second, func() {
-		for _, pod := range w.bound() {
-			if pod.Spec.NodeName == node && w.desired(appOf(pod)) > 0 {
-				_ = w.evict(pod, &metav1.DeleteOptions{})
-			}
-		}
-	})
 }
 
 // loseNode has a node of the same name come in its place, as a DaemonSet's Pending pod would otherwise be left.

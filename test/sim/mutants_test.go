@@ -30,7 +30,7 @@ func TestBrokenChecksAreCaught(t *testing.T) {
 			[]string{"max(lowest-1, math.MinInt32)", "max(lowest*0, math.MinInt32)"}, "an undo keeps the old pods"},
 		"the rehearsal's refusal": {"controllers/remediation/rehearsal.go",
 			[]string{"diagnose.Rehearsal{Refusal: refusal.Cause}, false", "diagnose.Rehearsal{Pod: plain}, true"}, "its successor is refused"},
-		"the owner's mark": {"internal/plan/mobility.go",
+		"the owner's mark": {"internal/policy/protection.go",
 			[]string{`if value == "" || value == "false" {`, `if value != "true" {`}, "never moved"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -23,6 +23,8 @@ import (
 type promises struct {
 	// Kills and Evictions count those of the controller, and Repairs the Remediations that began a step and have finished.
 	Kills, Evictions, Repairs int
+	// Held counts the evictions that the webhook refused, and Surges the pods that were moved for someone else.
+	Held, Surges int
 	// FewestReady is by app, since the controller started.
 	FewestReady map[string]int
 
@@ -37,12 +39,14 @@ type promises struct {
 	detachedAt map[string]time.Time
 	// proven are the apps whose canary has lasted.
 	proven map[string]bool
+	// firstHeld is when each pod of a cordoned node first had its eviction refused.
+	firstHeld map[types.UID]time.Time
 }
 
 func newPromises() promises {
 	return promises{
 		FewestReady: map[string]int{}, changedIn: map[string]int{}, disturbed: map[string]bool{},
-		marked: map[types.UID]bool{}, detachedAt: map[string]time.Time{}, proven: map[string]bool{},
+		marked: map[types.UID]bool{}, detachedAt: map[string]time.Time{}, proven: map[string]bool{}, firstHeld: map[types.UID]time.Time{},
 	}
 }
 
@@ -100,6 +104,9 @@ func (w *World) checkPod(by string, old, pod *corev1.Pod) {
 	case leaves && old.Spec.NodeName != "" && !isPlaceholder(old):
 		w.breach("running pods leave only through the Eviction API", "%s was deleted", old.Name)
 	case old != nil && pod != nil && !isDetached(old) && isDetached(pod):
+		if step := w.recorded(pod, v1alpha1.StepReplacing); step != nil && step.Reason == v1alpha1.ReasonDrainBlocked && lists.Count(w.podsOf(app), isDetached) > 1 {
+			w.breach("evictions cannot multiply pods", "%s was detached beside another", pod.Name)
+		}
 		if w.detachedAt[app] = w.Now(); w.recorded(pod, v1alpha1.StepReplacing) == nil && !w.disturbed[app] {
 			w.breach("intent is recorded before each write", "%s was detached, and no step says so", pod.Name)
 		}
@@ -130,6 +137,8 @@ func (w *World) checkEviction(pod *corev1.Pod) {
 		// A detached pod whose ReplicaSet a rollout has deleted would have gone with that, marked or not.
 		w.breach("never moved", "its owner has marked %s", pod.Name)
 	case !isReady(pod):
+	case step != nil && step.Reason == v1alpha1.ReasonDrainBlocked:
+		w.checkSurge(pod)
 	case isDetached(pod):
 		w.checkMove(pod, others, d, set)
 	case d != nil && d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType && !outdated:

@@ -62,6 +62,7 @@ func (w *World) newReplica() *replica {
 	r := &replica{world: w, elected: make(chan struct{}), queue: map[string]time.Time{}}
 	r.cache = newCache(w, r.wake)
 	cluster := &state.Cluster{Live: connection{replica: r}, View: r.cache, Clock: w.clock, Policy: w.policy, Elected: r.elected}
+	cluster.SetSecret("secret")
 	var err error
 	if r.controllers, err = controllers.New(w.ctx, controllers.Shared{Cluster: cluster, Events: events.New(&record.FakeRecorder{}), Namespace: "elbowroom-system"}); err != nil {
 		w.breach("it starts", "%v", err)
@@ -193,7 +194,7 @@ func (c *cache) Generation() uint64 { return c.generation }
 
 func (c *cache) Inventory() *collect.Inventory {
 	s := c.store
-	return &collect.Inventory{NodePools: all[*karpv1.NodePool](s), Objects: snapshot.Objects{
+	return &collect.Inventory{NodePools: all[*karpv1.NodePool](s), NodeClaims: all[*karpv1.NodeClaim](s), Objects: snapshot.Objects{
 		Namespaces: all[*corev1.Namespace](s), Nodes: all[*corev1.Node](s), Pods: all[*corev1.Pod](s),
 		Deployments: all[*appsv1.Deployment](s), ReplicaSets: all[*appsv1.ReplicaSet](s), StatefulSets: all[*appsv1.StatefulSet](s),
 		DaemonSets: all[*appsv1.DaemonSet](s), DisruptionBudgets: all[*policyv1.PodDisruptionBudget](s), PriorityClasses: all[*schedulingv1.PriorityClass](s),

@@ -31,12 +31,13 @@ func TestThePromisesHold(t *testing.T) {
 	// Episodes leave little behind, so by default the collector would hardly rest.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var mu sync.Mutex
-	var repairs, evictions, kills, failures int
+	var repairs, evictions, kills, surges, held, failures int
 	phases, actions := map[v1alpha1.Phase]int{}, map[v1alpha1.Action]int{}
 	count := func(w *sim.World) {
 		mu.Lock()
 		defer mu.Unlock()
 		repairs, evictions, kills = repairs+w.Repairs, evictions+w.Evictions, kills+w.Kills
+		surges, held = surges+w.Surges, held+w.Held
 		for _, r := range sim.List[*v1alpha1.Remediation](w) {
 			phases[r.Status.Phase]++
 			for _, step := range r.Status.Steps {
@@ -65,8 +66,8 @@ func TestThePromisesHold(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d episodes: %d repairs with %d evictions, and %d kills; Remediations %v; steps %v", seed-first, repairs, evictions, kills, phases, actions)
-	if wanted >= 1000 && (evictions < repairs/2 || kills == 0 || phases[v1alpha1.PhaseFailed] == 0 || phases[v1alpha1.PhaseCancelled] == 0 || actions[v1alpha1.ActionEvictPod] == 0) {
+	t.Logf("%d episodes: %d repairs with %d evictions, and %d kills; %d evictions held and %d pods surged; Remediations %v; steps %v", seed-first, repairs, evictions, kills, held, surges, phases, actions)
+	if wanted >= 1000 && (evictions < repairs/2 || kills == 0 || surges < 20 || phases[v1alpha1.PhaseFailed] == 0 || phases[v1alpha1.PhaseCancelled] == 0 || actions[v1alpha1.ActionEvictPod] == 0) {
 		t.Error("that puts too little to the test")
 	}
 }

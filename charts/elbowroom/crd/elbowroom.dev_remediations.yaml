@@ -386,6 +386,11 @@ spec:
                             - operator
                             type: object
                           type: array
+                        sharesNode:
+                          description: SharesNode leaves a launched node open to the
+                            other pods of a drain, where it would otherwise be tainted
+                            until the pod is bound.
+                          type: boolean
                       type: object
                     readyAt:
                       description: ReadyAt is when the replacement first became Ready.

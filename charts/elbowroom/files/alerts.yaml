@@ -80,6 +80,31 @@ groups:
             {{ $labels.workload_kind }} {{ $labels.workload_namespace }}/{{ $labels.workload }} has {{ $labels.reason }}.
             For the cause and the fix, run: kubectl elbowroom diagnose -n {{ $labels.workload_namespace }}
 
+      - alert: ElbowroomDrainBlocked
+        expr: |
+          max by (workload_namespace, workload_kind, workload, reason) (
+            max_over_time(elbowroom_findings{reason="DrainBlocked"}[3m])
+          ) > 0
+        for: 30m
+        labels:
+          severity: warning
+          namespace: '{{ $labels.workload_namespace }}'
+        annotations:
+          summary: A pod keeps its node from being drained.
+          description: >-
+            {{ $labels.workload_kind }} {{ $labels.workload_namespace }}/{{ $labels.workload }} has {{ $labels.reason }}.
+            For the cause and the fix, run: kubectl elbowroom diagnose -n {{ $labels.workload_namespace }}
+
+      - alert: ElbowroomSurgeGaveUp
+        expr: sum(increase(elbowroom_surge_waits_total{event="GaveUp"}[15m])) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: An eviction waited for a replacement in vain.
+          description: >-
+            For the pod and the cause, run: kubectl get events -A --field-selector reason=SurgeGaveUp
+
       - alert: ElbowroomRepairStuck
         expr: max(elbowroom_oldest_open_repair_age_seconds) > 3600
         for: 5m

@@ -46,7 +46,7 @@ rules:
   {{- end }}
   {{- end }}
   {{- if include "elbowroom.acts" . }}
-  # In its own registration: which pods are sent to it, and caBundle. A policy refuses the rest.
+  # In its own registration: which pods are sent to it, a secret path, and caBundle. A policy refuses the rest.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, patch]}
   {{- end }}
 ---

@@ -1,6 +1,6 @@
 {{- if include "elbowroom.acts" . }}
 {{- $name := include "elbowroom.fullname" . }}
-# Neither webhook refuses anything, and the API server goes on if they do not answer.
+# Only an eviction is ever refused, and that only for a while; the API server goes on if they do not answer.
 # The issuer of the certificate fills in caBundle. The controller adds the match condition "concerned", which lists whose pods it may change.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -41,5 +41,18 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+  - name: evictions.elbowroom.dev
+    clientConfig:
+      # The controller adds the path, which holds a secret.
+      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, port: 443}
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction]}
+    matchConditions:
+      - name: not-its-own
+        expression: '!("elbowroom.dev/own-eviction" in object.metadata.?annotations.orValue({}))'
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
     admissionReviewVersions: [v1]
 {{- end }}

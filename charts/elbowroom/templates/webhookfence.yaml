@@ -16,12 +16,13 @@ spec:
     - name: controller
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
   validations:
-    - message: Elbowroom may change only caBundle and the match condition "concerned".
+    - message: Elbowroom may change only caBundle, the match condition "concerned" and the eviction webhook's path.
       expression: >-
         size(object.webhooks) == size(oldObject.webhooks) && oldObject.webhooks.all(before, object.webhooks.exists(after,
         size(dyn(after)) == size(dyn(before)) &&
         dyn(before).all(field, field in ["clientConfig", "matchConditions"] || dyn(before)[?field] == dyn(after)[?field]) &&
-        after.clientConfig.?service == before.clientConfig.?service &&
+        (after.clientConfig.?service == before.clientConfig.?service || before.name == "evictions.elbowroom.dev" &&
+        ["namespace", "name", "port"].all(field, dyn(before.clientConfig.service)[?field] == dyn(after.clientConfig.service)[?field])) &&
         before.matchConditions.all(condition, condition.name == "concerned" || condition in after.matchConditions)))
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -2,8 +2,10 @@ package scope
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
@@ -21,7 +24,6 @@ import (
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/install"
-	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
 )
@@ -40,16 +42,16 @@ const (
 	includePatience = time.Second
 )
 
-// Keeper keeps the condition. The leader's works out the list, and any replica's adds to it.
+// Keeper keeps the conditions, and the eviction webhook's secret path. The leader's works out the list, and any replica's adds to it.
 type Keeper struct {
-	live   client.Client
-	cached cache.Cache
+	cluster *state.Cluster
+	cached  cache.Cache
 	// name is the registration's.
 	name    string
 	frame   frame
-	elected <-chan struct{}
 	wake    chan struct{}
 	survey  atomic.Pointer[survey]
+	settled atomic.Bool
 
 	mu sync.Mutex
 	// asked has what Include waits for, and written is closed after the turn that takes it.
@@ -64,9 +66,9 @@ type Keeper struct {
 }
 
 // NewKeeper keeps the condition in the registration of a name. The namespace is the controller's own.
-func NewKeeper(live client.Client, cached cache.Cache, p policy.Policy, name, namespace string, elected <-chan struct{}) *Keeper {
+func NewKeeper(cluster *state.Cluster, cached cache.Cache, name, namespace string) *Keeper {
 	return &Keeper{
-		live: live, cached: cached, name: name, frame: frame{policy: p, namespace: namespace}, elected: elected,
+		cluster: cluster, cached: cached, name: name, frame: frame{policy: cluster.Policy, namespace: namespace},
 		wake: make(chan struct{}, 1), asked: sets.New[string](), written: make(chan struct{}), unneededSince: map[string]time.Time{},
 	}
 }
@@ -76,17 +78,28 @@ func (k *Keeper) Observe(c *diagnose.Cluster, changed []*snapshot.Workload, adju
 	last := k.survey.Load()
 	next := surveyOf(last, c, changed, adjusted)
 	k.survey.Store(next)
-	if last == nil || !last.wide.Equal(next.wide) || !maps.Equal(last.workloads, next.workloads) || last.lowest != next.lowest {
+	if last == nil || !last.wide.Equal(next.wide) || !maps.Equal(last.workloads, next.workloads) || !maps.Equal(last.surging, next.surging) || last.lowest != next.lowest {
 		k.poke()
 	}
 }
 
 // Include returns once the pods of a workload, or of a namespace if the kind is empty, are sent to the webhook. It gives up after a second.
 func (k *Keeper) Include(ctx context.Context, workload v1alpha1.Reference) {
-	entry := workload.Namespace
-	if workload.Kind != "" {
-		entry = entryOf(workload)
+	if workload.Kind == "" {
+		k.include(ctx, workload.Namespace)
+	} else {
+		k.include(ctx, entryOf(workload))
 	}
+}
+
+// IncludeEvictions is Include for the evictions in a namespace.
+func (k *Keeper) IncludeEvictions(ctx context.Context, namespace string) {
+	if k.frame.policy.Surge.Workloads == v1alpha1.SurgeAnnotated {
+		k.include(ctx, evictionsIn+namespace)
+	}
+}
+
+func (k *Keeper) include(ctx context.Context, entry string) {
 	k.mu.Lock()
 	written, covered := k.written, k.listed != nil && covers(k.listed, entry)
 	if !covered {
@@ -111,6 +124,14 @@ func (k *Keeper) poke() {
 	}
 }
 
+// Settled is a readiness check. A replica that has yet to read the secret would let every eviction pass.
+func (k *Keeper) Settled(*http.Request) error {
+	if !k.settled.Load() {
+		return errors.New("the webhook's registration has not been read yet")
+	}
+	return nil
+}
+
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
 func (*Keeper) NeedLeaderElection() bool { return false }
 
@@ -125,7 +146,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	for elected := k.elected; ; {
+	for elected := k.cluster.Elected; ; {
 		select {
 		case <-k.wake:
 		case <-elected:
@@ -161,38 +182,41 @@ func (k *Keeper) turn(ctx context.Context, leads bool) error {
 		if err != nil {
 			return err
 		}
-		k.needed = repaired(open).Union(s.wide).Insert(slices.Collect(maps.Values(s.workloads))...)
+		k.needed = repaired(open).Union(s.wide).Insert(slices.Collect(maps.Values(s.workloads))...).Insert(slices.Collect(maps.Values(s.surging))...)
 	}
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return k.publish(ctx, asked, leads) })
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return k.publish(ctx, asked, leads) })
+	k.settled.CompareAndSwap(false, err == nil)
+	return err
 }
 
 func (k *Keeper) publish(ctx context.Context, asked sets.Set[string], leads bool) error {
 	var registration admissionregistrationv1.MutatingWebhookConfiguration
-	if err := k.live.Get(ctx, client.ObjectKey{Name: k.name}, &registration); err != nil {
+	if err := k.cluster.Live.Get(ctx, client.ObjectKey{Name: k.name}, &registration); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	before := registration.DeepCopy()
-	condition := conditionIn(&registration)
-	if condition == nil {
-		return fmt.Errorf("the registration %s has no webhook %s", k.name, install.PodWebhookName)
+	pods, evictions := webhookIn(&registration, install.PodWebhookName), webhookIn(&registration, install.EvictionWebhookName)
+	if pods == nil || evictions == nil {
+		return fmt.Errorf("the registration %s lacks the webhook %s or %s", k.name, install.PodWebhookName, install.EvictionWebhookName)
 	}
-	listed := listOf(condition.Expression)
-	wanted := condition.Expression
+	listed, secret := listOf(conditionOf(pods)), secretOf(&evictions.ClientConfig)
 	if leads {
-		wanted = k.frame.expression(k.revise(listed, time.Now()).Union(asked))
-	} else if listed != nil && !listed.IsSuperset(asked) {
-		wanted = k.frame.expression(listed.Union(asked))
+		listed = k.revise(listed, time.Now())
 	}
-	if wanted != condition.Expression {
-		condition.Expression = wanted
-		// A strategic patch touches this condition alone, and leaves the other fields to Helm or Argo CD.
-		if err := k.live.Patch(ctx, &registration, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if leads || listed != nil && !listed.IsSuperset(asked) {
+		setCondition(pods, k.frame.expression(listed.Union(asked)))
+		setCondition(evictions, k.frame.evictions(listed.Union(asked)))
+	}
+	if !equality.Semantic.DeepEqual(before, &registration) {
+		// A strategic patch touches these fields alone, and leaves the others to Helm or Argo CD.
+		if err := k.cluster.Live.Patch(ctx, &registration, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{})); err != nil {
 			return err
 		}
 	}
+	k.cluster.SetSecret(secret)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.listed = listOf(wanted)
+	k.listed = listOf(conditionOf(webhookIn(&registration, install.PodWebhookName)))
 	return nil
 }
 
@@ -209,19 +233,4 @@ func (k *Keeper) revise(listed sets.Set[string], now time.Time) sets.Set[string]
 		}
 	}
 	return list
-}
-
-// conditionIn finds the condition, and adds an empty one where it is missing. It is nil if the webhook is.
-func conditionIn(registration *admissionregistrationv1.MutatingWebhookConfiguration) *admissionregistrationv1.MatchCondition {
-	for i := range registration.Webhooks {
-		if webhook := &registration.Webhooks[i]; webhook.Name == install.PodWebhookName {
-			at := slices.IndexFunc(webhook.MatchConditions, func(c admissionregistrationv1.MatchCondition) bool { return c.Name == Condition })
-			if at < 0 {
-				at = len(webhook.MatchConditions)
-				webhook.MatchConditions = append(webhook.MatchConditions, admissionregistrationv1.MatchCondition{Name: Condition})
-			}
-			return &webhook.MatchConditions[at]
-		}
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,6 +23,8 @@ import (
 const (
 	everything = "*"
 	spared     = "!"
+	// evictionsIn, followed by a namespace, has that namespace's evictions sent to their own webhook.
+	evictionsIn = "~"
 	// mostBytes is half of the length at which CEL refuses an expression.
 	mostBytes = 50_000
 )
@@ -33,7 +36,7 @@ func entryOf(workload v1alpha1.Reference) string {
 // covers reports whether the pods of an entry, which is no DaemonSet, are sent to the webhook.
 func covers(list sets.Set[string], entry string) bool {
 	namespace, _, _ := strings.Cut(entry, "/")
-	return list.Has(entry) || !list.Has(spared+entry) && list.HasAny(everything, namespace)
+	return list.Has(entry) || !strings.HasPrefix(entry, evictionsIn) && !list.Has(spared+entry) && list.HasAny(everything, namespace)
 }
 
 // frame is what a condition says beside its list.
@@ -54,6 +57,21 @@ func (f frame) expression(list sets.Set[string]) string {
   workload in listed || !((%q + workload) in listed) &&
     (owner.kind == "DaemonSet" ? %s : %q in listed || request.namespace in listed)))) ||
 request.namespace == %q && %q in object.metadata.?labels.orValue({})`, entries, spared, f.granted(), everything, f.namespace, marks.PlaceholderFor)
+}
+
+// evictions gives the condition of the eviction webhook, which sees no more of a pod than its namespace and name.
+func (f frame) evictions(list sets.Set[string]) string {
+	namespaces := []string{}
+	for _, entry := range sets.List(list) {
+		if namespace, is := strings.CutPrefix(entry, evictionsIn); is {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	if f.policy.Paused || f.policy.Surge.Workloads != v1alpha1.SurgeAnnotated || bytesOf(namespaces...) > mostBytes {
+		return strconv.FormatBool(!f.policy.Paused)
+	}
+	written, _ := json.Marshal(namespaces) // strings always encode
+	return fmt.Sprintf("request.namespace in %s", written)
 }
 
 // granted is true of the DaemonSets' pods that policy.GrantFor could raise. No list would have a new DaemonSet before its first pods come.

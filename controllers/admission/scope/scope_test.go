@@ -89,3 +89,26 @@ func TestAnEntryOutlastsItsReasonForAWhile(t *testing.T) {
 		}
 	}
 }
+
+func TestWhoseEvictionsAreSent(t *testing.T) {
+	c := fixture.New()
+	c.Namespace("team", nil).Annotations = map[string]string{v1alpha1.AnnotationSurge: "true"}
+	c.Deployment("asks", fixture.In("shop")).Annotate(v1alpha1.AnnotationSurge, "true")
+	c.Deployment("plain")
+	for configuration, want := range map[string]string{
+		"mode: all":                               `request.namespace in ["shop","team"]`,
+		"excludedNamespaces: [shop, team]":        "request.namespace in []",
+		"surge: {workloads: atRisk}":              "true",
+		"{paused: true, surge: {workloads: all}}": "false",
+	} {
+		parsed, err := config.Parse([]byte(configuration))
+		if err != nil {
+			t.Fatal(err)
+		}
+		cluster := diagnose.New(c.Snapshot(), policy.New(parsed))
+		s := surveyOf(surveyOf(nil, cluster, cluster.Snapshot.Workloads, func(*snapshot.Workload) bool { return false }), cluster, nil, nil)
+		if got := (frame{policy: cluster.Policy}).evictions(sets.New(slices.Collect(maps.Values(s.surging))...)); got != want {
+			t.Errorf("%s: got %s, want %s", configuration, got, want)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/elbowroom/elbowroom/internal/policy"
 	"github.com/elbowroom/elbowroom/internal/snapshot"
 	"github.com/elbowroom/elbowroom/internal/state"
+	"github.com/elbowroom/elbowroom/internal/surge"
 )
 
 // survey is whose pods admission changes outside any repair. It is never changed once made.
@@ -19,7 +20,9 @@ type survey struct {
 	wide sets.Set[string]
 	// workloads has the entries of those that differ from their namespace.
 	workloads map[v1alpha1.Reference]string
-	lowest    int32
+	// surging has the entry for the evictions of each namespace and workload that asks for surges.
+	surging map[v1alpha1.Reference]string
+	lowest  int32
 }
 
 // surveyOf judges the namespaces and the workloads that have changed, and takes the other workloads from the last survey, if there is one.
@@ -39,6 +42,7 @@ func surveyOf(last *survey, c *diagnose.Cluster, changed []*snapshot.Workload, a
 		maps.Copy(s.workloads, last.workloads)
 		maps.DeleteFunc(s.workloads, func(ref v1alpha1.Reference, _ string) bool { return c.Snapshot.Workload(ref) == nil })
 	}
+	s.surveySurges(last, c, changed)
 	for _, w := range changed {
 		delete(s.workloads, w.Reference)
 		var usual, changes bool
@@ -55,6 +59,27 @@ func surveyOf(last *survey, c *diagnose.Cluster, changed []*snapshot.Workload, a
 		}
 	}
 	return s
+}
+
+func (s *survey) surveySurges(last *survey, c *diagnose.Cluster, changed []*snapshot.Workload) {
+	s.surging = map[v1alpha1.Reference]string{}
+	if c.Policy.Surge.Workloads != v1alpha1.SurgeAnnotated {
+		return
+	}
+	if last != nil {
+		maps.Copy(s.surging, last.surging)
+		maps.DeleteFunc(s.surging, func(ref v1alpha1.Reference, _ string) bool { return c.Snapshot.Workload(ref) == nil })
+	}
+	for _, namespace := range c.Snapshot.Namespaces {
+		if namespace.Annotations[v1alpha1.AnnotationSurge] != "" && c.Policy.Surges(namespace.Name, c.Policy.ForWorkload(&snapshot.Workload{}, namespace)) != "" {
+			s.surging[v1alpha1.Reference{Namespace: namespace.Name}] = evictionsIn + namespace.Name
+		}
+	}
+	for _, w := range changed {
+		if delete(s.surging, w.Reference); surge.Scope(c.Snapshot, c.Policy, w) != "" {
+			s.surging[w.Reference] = evictionsIn + w.Namespace
+		}
+	}
 }
 
 // GivesLanes reports whether a workload's new pods get lanes. Without one it judges a Deployment that has no annotation.

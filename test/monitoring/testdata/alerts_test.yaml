@@ -201,6 +201,41 @@ tests:
               description: "Findings are missing or out of date, and no repair starts. Check the lease and the log of the controller."
       - {alertname: ElbowroomDown, eval_time: 10m}
 
+  - name: a drain that stays blocked fires, and one that only waits its turn does not
+    interval: 1m
+    input_series:
+      - series: 'elbowroom_findings{pod="a", workload_namespace="shop", workload_kind="Deployment", workload="web", reason="DrainBlocked", severity="warning"}'
+        values: 1x40
+      - series: 'elbowroom_findings{pod="a", workload_namespace="shop", workload_kind="Deployment", workload="brief", reason="DrainBlocked", severity="warning"}'
+        values: 1x10 stale
+    alert_rule_test:
+      - {alertname: ElbowroomDrainBlocked, eval_time: 29m}
+      - alertname: ElbowroomDrainBlocked
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, workload_namespace: shop, workload_kind: Deployment, workload: web, reason: DrainBlocked}
+            exp_annotations:
+              summary: A pod keeps its node from being drained.
+              description: "Deployment shop/web has DrainBlocked. For the cause and the fix, run: kubectl elbowroom diagnose -n shop"
+
+  - name: one wait that is given up fires and resolves, and evictions that are held do not
+    interval: 1m
+    input_series:
+      - series: 'elbowroom_surge_waits_total{pod="a",event="GaveUp"}'
+        values: 0x9 1x30
+      - series: 'elbowroom_surge_waits_total{pod="a",event="Held"}'
+        values: 0+5x40
+    alert_rule_test:
+      - {alertname: ElbowroomSurgeGaveUp, eval_time: 9m}
+      - alertname: ElbowroomSurgeGaveUp
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: An eviction waited for a replacement in vain.
+              description: "For the pod and the cause, run: kubectl get events -A --field-selector reason=SurgeGaveUp"
+      - {alertname: ElbowroomSurgeGaveUp, eval_time: 30m}
+
   - name: rehearsals that stay unanswered fire, and those of a restart do not
     interval: 1m
     input_series:
