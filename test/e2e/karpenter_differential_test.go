@@ -107,6 +107,10 @@ func (w *world) compareTenants(round []tenant, tally map[v1alpha1.Reason]int) {
 		aboutPendingPods := func(f finding.Finding) bool {
 			return f.Subject.Name == name && strings.Contains(f.Message, " Pending: ")
 		}
+		if w.overshot(tenant.pools[0]) {
+			tally["Karpenter passed its own limit"]++
+			continue
+		}
 		before, after := lists.Find(predicted, aboutPendingPods), lists.Find(live, aboutPendingPods)
 		count, _, _ := strings.Cut(cmp.Or(before.Message, "0"), " ")
 		if tally[after.Reason]++; count != strconv.Itoa(len(w.pending(name))) || before.Reason != after.Reason {
@@ -116,6 +120,12 @@ func (w *world) compareTenants(round []tenant, tally map[v1alpha1.Reason]int) {
 	}
 	w.kubectl("delete", "deployments,nodepools", "--all")
 	w.until("the NodeClaims to go", func() bool { return len(w.nodeClaims()) == 0 })
+}
+
+// overshot reports whether a pool has more nodes than its limit. Karpenter does not count those of the batch that it is launching.
+func (w *world) overshot(pool *karpv1.NodePool) bool {
+	limit, limited := pool.Spec.Limits[snapshot.ResourceNodes]
+	return limited && int64(len(w.nodesLabelled(karpv1.NodePoolLabelKey, pool.Name))) > limit.Value()
 }
 
 // awaitKarpentersVerdicts returns once no pod has been bound and no node asked for in longer than Karpenter takes to try a pod again.
