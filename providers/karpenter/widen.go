@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,7 +67,9 @@ func (c *catalogue) Known(key string) []string {
 		return append(values, lists.Map(c.onSale(), func(s *shape) string { return s.Name })...)
 	}
 	// Karpenter's KWOK provider uses EC2's names.
-	if own, _ := c.allowed(); slices.ContainsFunc(own, func(s *shape) bool { return instancetype.EC2().Get(s.Name) != nil }) {
+	own, _ := c.allowed()
+	inUse := slices.AppendSeq(lists.Map(own, func(s *shape) string { return s.Name }), maps.Keys(c.seen))
+	if slices.ContainsFunc(inUse, func(name string) bool { return instancetype.EC2().Get(name) != nil }) {
 		return append(values, lists.Map(instancetype.EC2().Types, func(t *instancetype.Type) string { return t.Name })...)
 	}
 	return values
