@@ -75,9 +75,9 @@ priorityClassName: ""
 resources:
   requests:
     cpu: 100m
-    memory: 256Mi
+    memory: 320Mi
   limits:
-    memory: 1Gi
+    memory: 1536Mi
 # Set it where the API server cannot reach pods' own addresses, as on EKS with an overlay network such as Calico's or Cilium's.
 hostNetwork: false
 # With hostNetwork, these and webhook.port must be free on the node.

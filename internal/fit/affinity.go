@@ -109,6 +109,13 @@ func (t *taken) add(column *Column, pod *snapshot.Pod, node *snapshot.Node) {
 	}
 }
 
+// everywhere reports whether every node that exists is in a domain that is taken.
+func (t *taken) everywhere() bool {
+	return slices.ContainsFunc(*t, func(c closed) bool {
+		return !c.partial && len(c.by) >= len(c.domains) && !slices.ContainsFunc(c.domains, func(domain string) bool { return c.by[domain] == nil })
+	})
+}
+
 func (t *taken) visit(node *snapshot.Node, rule Rule, r report) bool {
 	for _, c := range *t {
 		domain, ok := c.Value(node)

@@ -81,8 +81,10 @@ func (c *Check) First(node *snapshot.Node, rules Rule, is func(Obstacle) bool) (
 // Passing lists those of the nodes on which the pod passes the rules.
 func (c *Check) Passing(nodes []*snapshot.Node, rules Rule) []*snapshot.Node {
 	var passing []*snapshot.Node
+	// That spares a look at each node where one replica stands in every zone.
+	onlyOffers := rules&AntiAffinity != 0 && len(nodes) > 1 && len(snapshot.RequiredAntiAffinity(&c.Pod.Spec)) > 0 && c.neighbourhood().avoided.everywhere()
 	for i, node := range nodes {
-		if c.Passes(node, rules) {
+		if (!onlyOffers || node.Offer != nil) && c.Passes(node, rules) {
 			if passing == nil {
 				passing = make([]*snapshot.Node, 0, len(nodes)-i)
 			}

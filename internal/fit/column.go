@@ -14,6 +14,8 @@ type Column struct {
 	domains []string
 	// places gives, by a node's index, its domain's place in Firsts and domains, or -1.
 	places []int
+	// partial is set where some node is in no domain.
+	partial bool
 }
 
 // Column gives a key's column.
@@ -28,7 +30,7 @@ func newColumn(nodes []*snapshot.Node, key topology.Key) *Column {
 		place, seen := known[domain]
 		switch {
 		case !ok:
-			place = -1
+			place, c.partial = -1, true
 		case !seen:
 			place, known[domain] = len(c.domains), len(c.domains)
 			c.domains, c.Firsts = append(c.domains, domain), append(c.Firsts, node)

@@ -72,12 +72,15 @@ func (s *simulation) joined(offer *snapshot.Offer) bool {
 
 // wantsItsOwnNode reports whether a rule may keep a pod's siblings from filling its node.
 func wantsItsOwnNode(pod *snapshot.Pod) bool {
-	holdsPort := func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
-	}
 	separates := func(c corev1.TopologySpreadConstraint) bool {
 		return fit.IsHard(&c) || topology.Key(c.TopologyKey) == topology.Node
 	}
-	return slices.ContainsFunc(pod.Spec.Containers, holdsPort) || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, separates) ||
+	return holdsPort(pod) || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, separates) ||
 		len(snapshot.RequiredAntiAffinity(&pod.Spec)) > 0
+}
+
+func holdsPort(pod *snapshot.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/elbowroom/elbowroom/internal/diagnose"
 	"github.com/elbowroom/elbowroom/internal/fit"
@@ -58,14 +59,16 @@ func try(c *diagnose.Cluster, original *snapshot.Workload, edit Edit, l luck) (o
 	s.takeOver(w)
 
 	fewest, queued := original.ReadyCount(), map[*snapshot.Pod]bool{}
+	byWorkload := map[*snapshot.Workload]map[*snapshot.Pod]bool{}
 	s.beforeLeaving = func(pod *snapshot.Pod, node *snapshot.Node) {
 		if pod.Workload == w && s.ready(pod) {
 			fewest = min(fewest, lists.Count(s.replicasOf(w), s.ready)-1)
 		}
 		// A pod that has been waiting for this place takes it first.
 		free := s.state.Free(node)
+		freed, ruledOut := free.Plus(pod.Requests), keptOutBy(c.Stuck, pod, byWorkload)
 		for _, rival := range c.Stuck {
-			if rival.Workload != original && !queued[rival] && mayWaitFor(rival, pod, free) {
+			if rival.Workload != original && rival.Requests.FitsIn(freed) && (!rival.Requests.FitsIn(free) || ruledOut[rival]) && !queued[rival] {
 				s.queue, queued[rival] = append(s.queue, rival), true
 			}
 		}
@@ -83,10 +86,24 @@ func try(c *diagnose.Cluster, original *snapshot.Workload, edit Edit, l luck) (o
 	return outcome, len(s.made) > 0
 }
 
-// mayWaitFor reports whether a pod could be all that keeps a Pending one off a node that has so much free.
-func mayWaitFor(pending, pod *snapshot.Pod, free snapshot.Resources) bool {
-	return pending.Requests.FitsIn(free.Plus(pod.Requests)) &&
-		(!pending.Requests.FitsIn(free) || wantsItsOwnNode(pending) || wantsItsOwnNode(pod) || len(fit.ClaimNames(&pod.Spec)) > 0)
+// keptOutBy gives those of some Pending pods that a pod may keep off its node by more than its size. One replica stands for all.
+func keptOutBy(pending []*snapshot.Pod, pod *snapshot.Pod, known map[*snapshot.Workload]map[*snapshot.Pod]bool) map[*snapshot.Pod]bool {
+	if known[pod.Workload] != nil {
+		return known[pod.Workload]
+	}
+	repels := func(a, b *snapshot.Pod) bool {
+		return slices.ContainsFunc(snapshot.RequiredAntiAffinity(&a.Spec), func(term corev1.PodAffinityTerm) bool { return fit.Selects(term.LabelSelector, b.Labels) })
+	}
+	counts := func(c corev1.TopologySpreadConstraint) bool { return fit.Selects(c.LabelSelector, pod.Labels) }
+	kept, ports, volumes := map[*snapshot.Pod]bool{}, holdsPort(pod), len(fit.ClaimNames(&pod.Spec)) > 0
+	for _, rival := range pending {
+		if ports && holdsPort(rival) || volumes && len(fit.ClaimNames(&rival.Spec)) > 0 || repels(rival, pod) || repels(pod, rival) ||
+			slices.ContainsFunc(rival.Spec.TopologySpreadConstraints, counts) {
+			kept[rival] = true
+		}
+	}
+	known[pod.Workload] = kept
+	return kept
 }
 
 func withPool(s *snapshot.Snapshot, revised *snapshot.Pool) *snapshot.Snapshot {

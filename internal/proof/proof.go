@@ -65,11 +65,15 @@ func remains(end predict.Outcome, p *diagnose.Problem, wasAnnotated bool) string
 		}
 		return ""
 	}
-	for _, left := range analysis.Analyze(end.Cluster, end.Workload, 1).Problems {
-		same := left.Reason == p.Reason && (left.Severity != finding.Info || p.Severity == finding.Info && left.Key == p.Key)
-		if same || left.Conflict != nil {
-			return "afterwards, " + left.Message
-		}
+	stands := func(left *diagnose.Problem) bool {
+		return left.Conflict != nil || left.Reason == p.Reason && (left.Severity != finding.Info || p.Severity == finding.Info && left.Key == p.Key)
+	}
+	// A plan costs much, and can only make a problem milder.
+	if !slices.ContainsFunc(end.Cluster.Problems(end.Workload), stands) {
+		return ""
+	}
+	if left := lists.Find(analysis.Analyze(end.Cluster, end.Workload, 1).Problems, stands); left != nil {
+		return "afterwards, " + left.Message
 	}
 	return ""
 }

@@ -60,7 +60,7 @@ func outages(events []lab.PodEvent, first int) map[string]time.Duration {
 		switch {
 		case i < first || event.Pod.Namespace != namespace:
 		case before > 0 && ready[app] == 0:
-			since[app], down[app] = event.Time, down[app]
+			since[app], down[app] = event.Time, max(down[app], time.Millisecond)
 		case before == 0 && ready[app] > 0 && !since[app].IsZero():
 			down[app] += event.Time.Sub(since[app])
 		}
