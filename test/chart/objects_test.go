@@ -64,8 +64,10 @@ func TestTheChartInstallsWhatALocalRunDoes(t *testing.T) {
 			Namespace: chart.Namespace, Name: chart.Release, Port: new(int32(443)), Path: &path,
 		}}
 	}
+	pathless := at("")
+	pathless.Service.Path = nil
 	equal(t, "the webhooks", get[admissionregistrationv1.MutatingWebhookConfiguration](t, objects, webhookKind, chart.Release).Webhooks,
-		[]admissionregistrationv1.MutatingWebhook{install.PodWebhook(at(install.PodPath)), install.AnnotationWebhook(at(install.AnnotationPath))})
+		[]admissionregistrationv1.MutatingWebhook{install.PodWebhook(at(install.PodPath)), install.AnnotationWebhook(at(install.AnnotationPath)), install.EvictionWebhook(pathless)})
 }
 
 func TestTheCRDHasItsSwitches(t *testing.T) {
