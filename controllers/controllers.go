@@ -26,7 +26,7 @@ type Set struct {
 	// Pods, Annotations and Evictions are the webhooks.
 	Pods        *admission.Handler
 	Annotations *admission.Warner
-	Evictions   evictions.Webhook
+	Evictions   *evictions.Controller
 }
 
 // Shared is what the controllers have in common.
@@ -51,8 +51,7 @@ func New(ctx context.Context, shared Shared) (*Set, error) {
 	adjustments := &admission.AdjustmentCache{Scope: shared.Scope}
 	podMarks := &podmarks.Controller{Cluster: cluster, Events: shared.Events}
 	added := &capacity.Controller{Cluster: cluster, Events: shared.Events, Groups: shared.Groups}
-	surges := &evictions.Controller{Cluster: cluster, Events: shared.Events}
-	set.Evictions = evictions.Webhook{Cluster: cluster}
+	set.Evictions = &evictions.Controller{Cluster: cluster, Events: shared.Events}
 	set.Pods = &admission.Handler{Cluster: cluster, Adjustments: adjustments}
 	set.Annotations = &admission.Warner{Policy: cluster.Policy, Adjustments: adjustments}
 	set.Remediation = &remediation.Controller{Cluster: cluster, Events: shared.Events, Namespace: shared.Namespace}
@@ -61,8 +60,8 @@ func New(ctx context.Context, shared Shared) (*Set, error) {
 	}
 	set.Loop.readers = slices.Insert(set.Loop.readers, 0, stage{"working out what admission does", adjustments.Update})
 	set.Loop.writers = []stage{
-		{"tending surges", surges.Tend},
-		{"following drift", surges.FollowDrift},
+		{"tending surges", set.Evictions.Tend},
+		{"following drift", set.Evictions.FollowDrift},
 		{"sweeping", set.Remediation.Sweep},
 		{"renewing holds", podMarks.RenewHolds},
 		{"keeping pins", podMarks.KeepPins},

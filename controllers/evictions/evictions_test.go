@@ -10,6 +10,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/elbowroom/elbowroom/api/v1alpha1"
+	"github.com/elbowroom/elbowroom/internal/lists"
 	"github.com/elbowroom/elbowroom/internal/marks"
 	"github.com/elbowroom/elbowroom/internal/topology"
 	"github.com/elbowroom/elbowroom/test/fixture"
@@ -197,5 +198,18 @@ func TestAPodInMidMoveIsLetGoWhenKarpenterHasWaitedLongEnough(t *testing.T) {
 	during := marks.Blocks(w.Ready("web")[0])
 	if pass(t, w, time.Minute); !during || marks.Blocks(w.Ready("web")[0]) {
 		t.Errorf("held during the wait: %t; and after it:\n%s", during, w.Trace())
+	}
+}
+
+func TestAnEvictionThatComesBeforeTheLeaderEndsTheWaitItself(t *testing.T) {
+	w := alone(t, "surge: {maxWait: 30s}")
+	w.SetNeverReady("b", true)
+	pod := w.Ready("web")[0]
+	w.Evict(pod)
+	pass(t, w, 29*time.Second)
+	passed := w.Evict(pod)
+	stopping := lists.Find(sim.List[*corev1.Pod](w), func(p *corev1.Pod) bool { return p.UID == pod.UID })
+	if want, _ := marks.WantOf(stopping); !passed || !want.Over {
+		t.Errorf("it passed: %t, with the stamp %v", passed, want)
 	}
 }

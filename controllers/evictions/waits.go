@@ -1,6 +1,7 @@
 package evictions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ const (
 	retryTime = 2 * time.Second
 )
 
-// Controller is the leader's part.
+// Controller has the stages of the leader's passes, and is the webhook on every replica.
 type Controller struct {
 	*state.Cluster
 	Events *events.Recorder
@@ -91,26 +92,27 @@ func (c *Controller) tendStamp(ctx context.Context, pass *state.Pass, pod *snaps
 		return nil
 	}
 	pass.Busy = true
-	why := c.hopeless(pass, pod, want)
-	if why == "" {
-		return nil
+	surges := surgesOf(pass.History, w)
+	if why := cmp.Or(failureOf(surges, pod), c.timeIsUp(s, surges, pod, want), surge.Obstacle(pass.Now, pod)); why != "" {
+		return c.giveUp(ctx, pod, why)
 	}
-	err := c.Pods().EndWait(ctx, pod.Ref(), c.Secret())
-	if err == nil {
+	return nil
+}
+
+func (c *Controller) giveUp(ctx context.Context, pod *snapshot.Pod, why string) error {
+	ended, err := c.Pods().EndWait(ctx, pod.Ref(), c.Secret())
+	if ended {
 		metrics.ObserveWait(metrics.WaitGaveUp)
-		c.Events.SurgeGaveUp(w.Reference, fmt.Sprintf("an eviction of %s no longer waits for a replacement: %s", pod.Name, why))
+		c.Events.SurgeGaveUp(pod.Workload.Reference, fmt.Sprintf("an eviction of %s no longer waits for a replacement: %s", pod.Name, why))
 	}
 	return err
 }
 
-// hopeless says why a wait has to end, or is empty.
-func (c *Controller) hopeless(pass *state.Pass, pod *snapshot.Pod, want marks.Want) string {
-	surges := surgesOf(pass.History, pod.Workload)
-	switch until, failure := surge.Until(pass.Snapshot, c.Policy, pod, want), failureOf(surges, pod); {
-	case failure != "":
-		return failure
-	case pass.Snapshot.Now.Before(until):
-		return surge.Obstacle(pass.Now, pod)
+// timeIsUp says which limit a wait has reached, or is empty.
+func (c *Controller) timeIsUp(s *snapshot.Snapshot, surges state.History, pod *snapshot.Pod, want marks.Want) string {
+	switch until := surge.Until(s, c.Policy, pod, want); {
+	case s.Now.Before(until):
+		return ""
 	case until.Before(want.At.Add(c.Policy.Surge.MaxWait.Duration)):
 		return fmt.Sprintf("node %s is about to be shut down, and the pod needs its grace period", pod.Spec.NodeName)
 	case len(surges) == 0:

@@ -5,6 +5,7 @@ package evictions
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -29,14 +30,11 @@ import (
 // snapshotAge lets the evictions of one drain share a snapshot. What changes faster than that is read from the API server.
 const snapshotAge = 250 * time.Millisecond
 
-// Webhook only ever delays an eviction. Whatever goes wrong, it lets one pass on to the disruption budget.
-type Webhook struct{ *state.Cluster }
-
-// Handle implements admission.Handler.
-func (h Webhook) Handle(ctx context.Context, request admission.Request) admission.Response {
+// Handle implements admission.Handler. It only ever delays an eviction: whatever goes wrong, one passes on to the disruption budget.
+func (c *Controller) Handle(ctx context.Context, request admission.Request) admission.Response {
 	var text string
 	if err := state.Guard(func() (err error) {
-		text, err = h.hold(ctx, request)
+		text, err = c.hold(ctx, request)
 		return err
 	}); err != nil {
 		log.FromContext(ctx).Error(err, "judging an eviction")
@@ -52,9 +50,9 @@ func (h Webhook) Handle(ctx context.Context, request admission.Request) admissio
 }
 
 // hold gives what the drainer is told, or nothing if the eviction may go on.
-func (h Webhook) hold(ctx context.Context, request admission.Request) (string, error) {
+func (c *Controller) hold(ctx context.Context, request admission.Request) (string, error) {
 	var eviction policyv1.Eviction
-	if err := json.Unmarshal(request.Object.Raw, &eviction); err != nil || !h.Ready() || h.Secret() == "" {
+	if err := json.Unmarshal(request.Object.Raw, &eviction); err != nil || !c.Ready() || c.Secret() == "" {
 		return "", err
 	}
 	// kubectl names a dry run in the body.
@@ -63,64 +61,69 @@ func (h Webhook) hold(ctx context.Context, request admission.Request) (string, e
 		return "", nil
 	}
 	var cached corev1.Pod
-	if err := h.View.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: request.Name}, &cached, client.UnsafeDisableDeepCopy); err != nil {
+	if err := c.View.Get(ctx, client.ObjectKey{Namespace: request.Namespace, Name: request.Name}, &cached, client.UnsafeDisableDeepCopy); err != nil {
 		return "", client.IgnoreNotFound(err)
 	}
 	if uid := ptr.Deref(options.Preconditions, metav1.Preconditions{}).UID; uid != nil && *uid != cached.UID {
 		return "", nil
 	}
-	cluster := h.Recent(snapshotAge)
+	cluster := c.Recent(snapshotAge)
 	pod := cluster.Pod(snapshot.PodRef(&cached))
 	if pod == nil || snapshot.IsReady(pod.Pod) != snapshot.IsReady(&cached) {
-		cluster = h.Snapshot()
+		cluster = c.Snapshot()
 		pod = cluster.Pod(snapshot.PodRef(&cached))
 	}
 	if pod == nil {
 		return "", nil
 	}
-	if waits, err := h.waits(ctx, cluster.State(), pod); !waits {
+	if waits, err := c.waits(ctx, cluster.State(), pod); !waits {
 		return "", err
 	}
-	want, exists, err := h.stamp(ctx, cluster.Snapshot, pod)
+	want, exists, err := c.stamp(ctx, cluster.Snapshot, pod)
 	if err != nil {
 		// A wait that has begun outlasts a request that fails.
-		want, exists = marks.SignedWantOf(&cached, h.Secret())
+		want, exists = marks.SignedWantOf(&cached, c.Secret())
 	}
-	if !exists || !surge.Lasts(cluster.Snapshot, h.Policy, pod, want) {
+	if !exists || want.Over {
 		return "", err
 	}
+	if !surge.Lasts(cluster.Snapshot, c.Policy, pod, want) {
+		// The pod may be gone before the leader's next pass could say why.
+		past, err := state.ReadHistory(ctx, c.View, client.InNamespace(pod.Namespace))
+		return "", errors.Join(err, c.giveUp(ctx, pod, c.timeIsUp(cluster.Snapshot, surgesOf(past, pod.Workload), pod, want)))
+	}
 	return fmt.Sprintf("Elbowroom is starting a replacement for this pod, and evicts it once that is available; it stops waiting at %s. To follow it: kubectl get remediations -n %s",
-		surge.Until(cluster.Snapshot, h.Policy, pod, want).UTC().Format(time.RFC3339), pod.Namespace), err
+		surge.Until(cluster.Snapshot, c.Policy, pod, want).UTC().Format(time.RFC3339), pod.Namespace), err
 }
 
 // waits asks the API server about the replicas that are to go on serving, since their own evictions may have passed a moment ago.
-func (h Webhook) waits(ctx context.Context, cluster *fit.State, pod *snapshot.Pod) (bool, error) {
-	if surge.Scope(cluster.Snapshot, h.Policy, pod.Workload) == "" || surge.Obstacle(cluster, pod) != "" {
+func (c *Controller) waits(ctx context.Context, cluster *fit.State, pod *snapshot.Pod) (bool, error) {
+	if surge.Scope(cluster.Snapshot, c.Policy, pod.Workload) == "" || surge.Obstacle(cluster, pod) != "" {
 		return false, nil
 	}
-	if _, signed := marks.SignedWantOf(pod, h.Secret()); signed || surge.Applies(cluster, h.Policy, pod) {
+	if _, signed := marks.SignedWantOf(pod, c.Secret()); signed || surge.Applies(cluster, c.Policy, pod) {
 		return true, nil
 	}
 	for _, other := range surge.Staying(pod) {
 		var live corev1.Pod
-		if err := h.Live.Get(ctx, client.ObjectKeyFromObject(other), &live); client.IgnoreNotFound(err) != nil {
+		if err := c.Live.Get(ctx, client.ObjectKeyFromObject(other), &live); client.IgnoreNotFound(err) != nil {
 			return false, err
 		}
-		if draining, err := h.isDraining(ctx, other.Node); err != nil || !draining && snapshot.IsReady(&live) {
+		if draining, err := c.isDraining(ctx, other.Node); err != nil || !draining && snapshot.IsReady(&live) {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (h Webhook) isDraining(ctx context.Context, node *snapshot.Node) (bool, error) {
+func (c *Controller) isDraining(ctx context.Context, node *snapshot.Node) (bool, error) {
 	live := &snapshot.Node{Node: &corev1.Node{}}
-	err := h.Live.Get(ctx, client.ObjectKey{Name: node.Name}, live.Node)
+	err := c.Live.Get(ctx, client.ObjectKey{Name: node.Name}, live.Node)
 	return live.Draining(), client.IgnoreNotFound(err)
 }
 
-func (h Webhook) stamp(ctx context.Context, s *snapshot.Snapshot, pod *snapshot.Pod) (marks.Want, bool, error) {
-	draining, err := h.isDraining(ctx, pod.Node)
+func (c *Controller) stamp(ctx context.Context, s *snapshot.Snapshot, pod *snapshot.Pod) (marks.Want, bool, error) {
+	draining, err := c.isDraining(ctx, pod.Node)
 	if err != nil {
 		return marks.Want{}, false, err
 	}
@@ -129,8 +132,8 @@ func (h Webhook) stamp(ctx context.Context, s *snapshot.Snapshot, pod *snapshot.
 		want.Cause = marks.Drain
 	}
 	// A drain gets its own wait, whatever became of an earlier one for another cause.
-	stamped, exists, err := h.Pods().Want(ctx, pod.Ref(), want, h.Secret(), func(earlier marks.Want) bool {
-		return !surge.Forgotten(h.Policy, earlier, s.Now) && (earlier.Cause == marks.Drain || !draining)
+	stamped, exists, err := c.Pods().Want(ctx, pod.Ref(), want, c.Secret(), func(earlier marks.Want) bool {
+		return !surge.Forgotten(c.Policy, earlier, s.Now) && (earlier.Cause == marks.Drain || !draining)
 	})
 	if err == nil && exists && stamped == want {
 		metrics.ObserveWait(metrics.WaitBegan)

@@ -23,16 +23,18 @@ func (w *Writer) Want(ctx context.Context, pod v1alpha1.Reference, want marks.Wa
 	return stamp, exists, err
 }
 
-// EndWait lets a pod's evictions through, and Karpenter ask for them.
-func (w *Writer) EndWait(ctx context.Context, pod v1alpha1.Reference, secret string) error {
-	return w.editPod(ctx, pod, func(p *corev1.Pod) {
-		if want, signed := marks.SignedWantOf(p, secret); signed {
+// EndWait lets a pod's evictions through, and Karpenter ask for them. It reports whether that wait had not been ended yet.
+func (w *Writer) EndWait(ctx context.Context, pod v1alpha1.Reference, secret string) (ended bool, err error) {
+	err = w.editPod(ctx, pod, func(p *corev1.Pod) {
+		want, signed := marks.SignedWantOf(p, secret)
+		if ended = signed && !want.Over; ended {
 			want.Over = true
 			if want.Stamp(p, secret); p.Labels[marks.HeldBy] != "" {
 				marks.LetGo(p)
 			}
 		}
 	})
+	return ended && err == nil, err
 }
 
 // Unwant takes a stamp off, unless the pod has got another since.
