@@ -58,7 +58,8 @@ func nodeIsComing(s *snapshot.Snapshot) bool {
 
 func (r *run) endSurge(ctx context.Context) error {
 	if len(r.status.Steps) == 0 {
-		r.finish(v1alpha1.PhaseRefused, "no eviction waits for a replacement")
+		// What it has been waiting for is why the wait came to nothing.
+		r.finish(v1alpha1.PhaseRefused, strings.TrimSuffix("no eviction waits for a replacement; "+r.status.Message, "; "))
 		return nil
 	}
 	done, err := r.Pods().Release(ctx, r.id)
